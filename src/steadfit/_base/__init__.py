@@ -1,0 +1,1 @@
+"""What the numerics stand on: input conversion, compilation, SIMD and threads."""

@@ -1,0 +1,108 @@
+"""Turns what users pass into float64 arrays, or says which argument is wrong and why."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """`values` as float64, of any shape, copied only if its type differs."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmMSU":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float.
+            array = np.where(values.isna(), np.nan, array)
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def require_finite(array: Floats, name: str, columns: Any = None) -> None:
+    """Refuse NaN and infinity, naming the first one's place. `columns` are the columns' names."""
+    if array.size == 0 or (math.isfinite(array.min()) and math.isfinite(array.max())):
+        return
+    place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
+    fault = "NaN" if np.isnan(np.atleast_1d(array)[tuple(place)]) else "infinity"
+    message = f"{name} contains {fault} in row {place[0]}"
+    if array.ndim == 2:
+        message += f", column {place[1] if columns is None else repr(str(columns[place[1]]))}"
+    raise ValueError(message + ".")
+
+
+def as_matrix(values: ArrayLike, name: str, *, check_finite: bool = True) -> Floats:
+    """A finite array of shape (rows, columns), with at least one of each, in its own order."""
+    array = as_floats(values, name)
+    if array.ndim > 0 and len(array) == 0:
+        raise ValueError(f"{name} has no rows.")
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise ValueError(f"{name} must have shape (rows, columns), not {array.shape}.")
+    if check_finite:
+        require_finite(array, name, getattr(values, "columns", None))
+    return array
+
+
+def as_vector(
+    values: ArrayLike, name: str, rows: int | None = None, *, check_finite: bool = True
+) -> Floats:
+    """A finite array of shape (rows,), from that shape or from one column."""
+    array = as_floats(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one value per row, but its shape is {array.shape}.")
+    if rows is not None and len(array) != rows:
+        raise ValueError(f"{name} has {len(array)} values for {rows} rows.")
+    if check_finite:
+        require_finite(array, name)
+    return array
+
+
+def as_weights(values: ArrayLike, name: str, rows: int) -> Floats:
+    """One finite weight per row, none negative and not all zero. A number serves every row."""
+    weights = as_vector(np.full(rows, values) if isinstance(values, Real) else values, name, rows)
+    if weights.min() < 0:
+        row = int(np.argmin(weights))
+        raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]:g}.")
+    if weights.max() == 0:
+        raise ValueError(f"{name} is zero in every row: at least one weight must be positive.")
+    return weights
+
+
+def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
+    """A finite number above zero, or at least zero."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
+        wanted = "zero or a positive number" if or_zero else "a positive number"
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+    return float(value)
+
+
+def whole(value: Any, name: str, least: int = 0) -> int:
+    """An integer of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def one_of(value: Any, name: str, options: Collection[Any]) -> None:
+    """Refuse a setting that is not among `options`."""
+    if np.ndim(value) != 0 or value not in list(options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+
+
+def frozen(array: Floats) -> Floats:
+    """A C-contiguous, read-only view: the one array type for which the users' data is compiled."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,42 @@
+"""The one decorator that compiles a function."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import is_jitted
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile `function` on first call, without the GIL, and cache it on disk where possible.
+
+    The only liberty taken with arithmetic is to fuse a multiply with an add. Nothing is reordered,
+    so a loop that sums is vectorised by writing it with `lanes`.
+    """
+    # Numba's cache notices changes to a function's own file only. It names its files after the
+    # function, so a fingerprint in the name makes it notice changes to the callees too.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
+    dispatcher = numba.njit(
+        function, nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True
+    )
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher.enable_caching()
+    return cast("_Function", dispatcher)
+
+
+@cache
+def _fingerprint(module_name: str) -> int:
+    """A checksum of a module's source and of every module whose compiled code it imports."""
+    module = sys.modules[module_name]
+    callees = {value.__module__ for value in vars(module).values() if is_jitted(value)}
+    checksum = zlib.crc32(repr([_fingerprint(c) for c in sorted(callees - {module_name})]).encode())
+    for path in (__file__, Path(__file__).with_name("lanes.py"), str(module.__file__)):
+        checksum = zlib.crc32(Path(path).read_bytes(), checksum)
+    return checksum

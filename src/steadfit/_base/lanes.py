@@ -1,0 +1,205 @@
+"""SIMD for compiled code: a value that holds `WIDTH` floats, one per lane.
+
+Inside a compiled function, `+ - * /`, `abs`, `min` and `max` work lane by lane, and a plain number
+stands for itself in every lane. A comparison gives a mask for `where`. So one formula compiles
+both for floats and for lanes, and a loop's speed does not hang on what the optimiser can prove.
+LLVM maps the lanes to whatever registers the processor has.
+
+`load` and `store` take a C-contiguous float64 array and check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+#: Lanes, or a float where a formula serves both. Only Numba can tell them apart.
+Lanes = Any
+
+_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+WIDTH: int = 8 if "+avx512f" in _FEATURES else 4
+
+_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+_POSITIONS = ir.VectorType(ir.IntType(32), WIDTH)
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, bits: int) -> None:
+        self.bits = bits
+        super().__init__(name)
+
+
+_lanes, _mask = _Vector("lanes", 64), _Vector("mask", 1)
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        element = ir.IntType(1) if kind == _mask else ir.DoubleType()
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _lanes:
+        return value
+    number = context.cast(builder, value, kind, types.float64)
+    first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _POSITIONS(None))
+
+
+def _llvm(builder: Any, name: str, value: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, [value])
+
+
+def _operator(operation: Any, result: _Vector, emit: Callable[..., Any]) -> None:
+    """Teach Numba a two-argument `operation` on lanes, or on lanes and a number."""
+
+    def typer(left: Any, right: Any) -> Any:
+        fits = all(kind == _lanes or isinstance(kind, types.Number) for kind in (left, right))
+        return result if fits and _lanes in (left, right) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
+
+    type_callable(operation)(lambda context: typer)
+    for kinds in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(operation, *kinds)(lower)
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+def _choice(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, b, a), b, a)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _operator(getattr(operator, _name), _lanes, _arithmetic(_instruction))
+    _operator(getattr(operator, f"i{_name}"), _lanes, _arithmetic(_instruction))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _operator(getattr(operator, _name), _mask, _comparison(_symbol))
+_operator(min, _lanes, _choice("<"))
+_operator(max, _lanes, _choice(">"))
+
+
+def _unary(operation: Any, emit: Callable[..., Any]) -> None:
+    type_callable(operation)(lambda context: lambda kind: _lanes if kind == _lanes else None)
+    lower_builtin(operation, _Vector)(lambda context, builder, _, values: emit(builder, *values))
+
+
+_unary(abs, lambda builder, value: _llvm(builder, "fabs", value))
+_unary(operator.neg, lambda builder, value: builder.fneg(value))
+
+
+def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    """`define` maps Numba's argument types to a signature and a generator of instructions."""
+    primitive: Callable[..., Any] = intrinsic(define)
+    return primitive
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [offset]), _FLOATS.as_pointer())
+
+
+def _is_flat(array: Any) -> bool:
+    return bool(array.layout == "C" and array.dtype == types.float64)
+
+
+@_primitive
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """The lanes `array.flat[offset : offset + WIDTH]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=8, typ=_FLOATS)
+
+    return (_lanes(array, offset), emit) if _is_flat(array) else None
+
+
+@_primitive
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Set `array.flat[offset : offset + WIDTH]` to `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _spread(context, builder, values[2], value)
+        builder.store(lanes, _address(context, builder, signature, values), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, offset, value), emit) if _is_flat(array) else None
+
+
+@_primitive
+def spread(typing: Any, number: Any) -> Any:
+    """`number` in every lane."""
+    return _lanes(number), lambda context, builder, _, v: _spread(context, builder, v[0], number)
+
+
+@_primitive
+def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes` where `condition` holds and `no` elsewhere, for a mask or for one boolean."""
+    result = _lanes if _mask == condition or _lanes in (yes, no) else types.float64
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], (yes, no), strict=True)
+        if result == _lanes:
+            return builder.select(values[0], *(_spread(context, builder, *p) for p in pairs))
+        return builder.select(values[0], *(context.cast(builder, *p, result) for p in pairs))
+
+    return result(condition, yes, no), emit
+
+
+@_primitive
+def bits(typing: Any, mask: Any) -> Any:
+    """An integer whose bit k is lane k of `mask`: zero when it holds nowhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@_primitive
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, distance = values[0], WIDTH // 2
+        while distance:
+            partners = _POSITIONS([lane ^ distance for lane in range(WIDTH)])
+            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
+            distance //= 2
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
+    return types.float64(value), emit
+
+
+@_primitive
+def sqrt(typing: Any, value: Any) -> Any:
+    """The square root of each lane."""
+    return _lanes(value), lambda context, builder, _, values: _llvm(builder, "sqrt", values[0])
+
+
+@_primitive
+def as_exponent(typing: Any, value: Any) -> Any:
+    """The float whose exponent field is the lowest 11 bits of each lane: a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shifted = builder.shl(builder.bitcast(values[0], _INTEGERS), _INTEGERS([52] * WIDTH))
+        return builder.bitcast(shifted, _FLOATS)
+
+    return _lanes(value), emit

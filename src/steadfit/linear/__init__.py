@@ -1,0 +1,1 @@
+"""Linear regression: weighted ridge, Huber and MM."""

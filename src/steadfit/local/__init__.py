@@ -1,0 +1,1 @@
+"""Local regression: a weighted polynomial fitted afresh at each query."""
