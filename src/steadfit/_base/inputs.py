@@ -26,14 +26,18 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
 
 
-def require_finite(array: Floats, name: str, columns: Any = None) -> None:
-    """Refuse NaN and infinity, naming the first one's place. `columns` are the columns' names."""
-    if array.size == 0 or (math.isfinite(array.min()) and math.isfinite(array.max())):
+def require_finite(array: Any, name: str, columns: Any = None) -> None:
+    """Refuse NaN and infinity in a dense or sparse array, naming the first one's place."""
+    is_dense = isinstance(array, np.ndarray)
+    values = np.atleast_1d(array) if is_dense else array.data
+    if values.size == 0 or (math.isfinite(values.min()) and math.isfinite(values.max())):
         return
-    place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
-    fault = "NaN" if np.isnan(np.atleast_1d(array)[tuple(place)]) else "infinity"
+    place = tuple(np.argwhere(~np.isfinite(values))[0])
+    fault = "NaN" if np.isnan(values[place]) else "infinity"
+    if not is_dense:
+        place = tuple(axis[place[0]] for axis in array.tocoo().coords)
     message = f"{name} contains {fault} in row {place[0]}"
-    if array.ndim == 2:
+    if len(place) == 2:
         message += f", column {place[1] if columns is None else repr(str(columns[place[1]]))}"
     raise ValueError(message + ".")
 
