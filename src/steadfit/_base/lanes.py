@@ -1,9 +1,9 @@
 """SIMD for compiled code: a value that holds `WIDTH` floats, one per lane.
 
 Inside a compiled function, `+ - * /`, `abs`, `min` and `max` work lane by lane, and a plain number
-stands for itself in every lane. A comparison gives a mask for `where`. So one formula compiles
-both for floats and for lanes, and a loop's speed does not hang on what the optimiser can prove.
-LLVM maps the lanes to whatever registers the processor has.
+stands for itself in every lane. A comparison gives a mask, for `&`, `|` and `where`. So one formula
+compiles both for floats and for lanes, and a loop's speed does not hang on what the optimiser can
+prove. LLVM maps the lanes to whatever registers the processor has.
 
 `load` and `store` take a C-contiguous float64 array and check no bounds.
 """
@@ -53,10 +53,10 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, _POSITIONS(None))
 
 
-def _llvm(builder: Any, name: str, value: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+def _llvm(builder: Any, name: str, *values: Any, result: Any = _FLOATS) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
-    return builder.call(function, [value])
+    return builder.call(function, values)
 
 
 def _operator(operation: Any, result: _Vector, emit: Callable[..., Any]) -> None:
@@ -94,6 +94,12 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
     _operator(getattr(operator, _name), _mask, _comparison(_symbol))
 _operator(min, _lanes, _choice("<"))
 _operator(max, _lanes, _choice(">"))
+
+for _operation, _instruction in {operator.and_: "and_", operator.or_: "or_"}.items():
+    type_callable(_operation)(lambda context: lambda a, b: _mask if a == b == _mask else None)
+    lower_builtin(_operation, _Vector, _Vector)(
+        lambda context, builder, _, values, name=_instruction: getattr(builder, name)(*values)
+    )
 
 
 def _unary(operation: Any, emit: Callable[..., Any]) -> None:
@@ -141,6 +147,66 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.none(array, offset, value), emit) if _is_flat(array) else None
+
+
+def _first(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The mask of the lanes below the last argument."""
+    count = context.cast(builder, values[-1], signature.args[-1], types.int64)
+    first = builder.insert_element(_INTEGERS(None), count, ir.IntType(32)(0))
+    counts = builder.shuffle_vector(first, first, _POSITIONS(None))
+    return builder.icmp_signed("<", _INTEGERS(list(range(WIDTH))), counts)
+
+
+@_primitive
+def load_first(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Like `load`, but reads at most `count` floats and leaves the other lanes zero."""
+
+    def emit(*call: Any) -> Any:
+        alignment, zeros = ir.IntType(32)(8), _FLOATS(None)
+        return _llvm(call[1], "masked.load", _address(*call), alignment, _first(*call), zeros)
+
+    return (_lanes(array, offset, count), emit) if _is_flat(array) else None
+
+
+@_primitive
+def store_first(typing: Any, array: Any, offset: Any, value: Any, count: Any) -> Any:
+    """Like `store`, but writes at most `count` floats."""
+
+    def emit(*call: Any) -> Any:
+        context, builder, _, values = call
+        lanes = _spread(context, builder, values[2], value)
+        operands = lanes, _address(*call), ir.IntType(32)(8), _first(*call)
+        _llvm(builder, "masked.store", *operands, result=ir.VoidType())
+        return context.get_dummy_value()
+
+    return (types.none(array, offset, value, count), emit) if _is_flat(array) else None
+
+
+@_primitive
+def first(typing: Any, count: Any) -> Any:
+    """The mask of the first `count` lanes."""
+    return _mask(count), _first
+
+
+@_primitive
+def pack(typing: Any, value: Any, mask: Any) -> Any:
+    """The lanes of `value` where `mask` holds, moved to the front. The rest are arbitrary."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _llvm(builder, "experimental.vector.compress", *values, _FLOATS(ir.Undefined))
+
+    return _lanes(value, mask), emit
+
+
+@_primitive
+def tally(typing: Any, mask: Any) -> Any:
+    """The number of lanes in which `mask` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.bitcast(values[0], ir.IntType(WIDTH))
+        return builder.ctpop(builder.zext(flags, ir.IntType(64)))
+
+    return types.int64(mask), emit
 
 
 @_primitive
