@@ -239,19 +239,28 @@ def bits(typing: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-@_primitive
-def total(typing: Any, value: Any) -> Any:
-    """The sum of the lanes."""
-
+def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes, distance = values[0], WIDTH // 2
         while distance:
             partners = _POSITIONS([lane ^ distance for lane in range(WIDTH)])
-            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
+            lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
             distance //= 2
         return builder.extract_element(lanes, ir.IntType(32)(0))
 
-    return types.float64(value), emit
+    return emit
+
+
+@_primitive
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+    return types.float64(value), _reduction(_arithmetic("fadd"))
+
+
+@_primitive
+def highest(typing: Any, value: Any) -> Any:
+    """The largest of the lanes."""
+    return types.float64(value), _reduction(_choice(">"))
 
 
 @_primitive

@@ -1,0 +1,273 @@
+"""`LocalRegressor`: local regression as a scikit-learn estimator."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadfit._base.estimator import Regressor
+from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
+from steadfit._base.interval import Interval, check_request
+from steadfit._base.partitions import is_dask, predict_lazily
+from steadfit.local.intervals import Bands
+from steadfit.local.kernels import KERNELS
+from steadfit.local.metric import METRICS, Frame, frame_for, trimmed_deviations
+from steadfit.local.polynomial import check_size
+from steadfit.local.problem import FIT, SLOPES
+from steadfit.local.relevance import learn_relevance
+from steadfit.local.robustness import robustify
+from steadfit.local.selection import Selection, choose
+from steadfit.local.smoother import Smoother, new_smoother, restore
+from steadfit.local.state import State, smoother_from
+from steadfit.local.surface import Mesh
+
+
+class LocalRegressor(Regressor):
+    """Local regression (LOESS): at each query, a weighted polynomial fit to the rows nearby.
+
+    A row's weight is kernel(distance/h) × its sample weight × its robustness weight. Every fit is
+    exact unless `tolerance` is set. The model keeps its training rows.
+
+    Parameters
+    ----------
+    span : float, optional
+        h is the distance to the nearest `span` × n rows. Above 1, h is multiplied by √span. With
+        neither `span` nor `bandwidth`, the span is chosen by leave-one-out error.
+    bandwidth : float, array of shape (n_features,) or "auto", optional
+        A fixed h, in the columns' own units. "auto" chooses it by leave-one-out error.
+    degree : {0, 1, 2}
+    kernel : {"tricube", "epanechnikov", "uniform", "gaussian"}
+    metric : {"standard", "euclidean", "learned"}
+        How the columns are scaled for `span` and "auto": by their trimmed standard deviations, not
+        at all, or also by how much y depends on each.
+    alpha : float
+        A ridge on the non-constant terms, in the scaled columns (with a bandwidth, in bandwidths),
+        for weights that sum to 1. Left at zero, `metric="learned"` chooses it.
+    robust_iterations : int
+        How many times to refit with less weight on outliers.
+    tolerance : float
+        The error that interpolation may add to a prediction, as a share of y's standard deviation.
+        It speeds up large fits with up to 3 features.
+
+    Attributes
+    ----------
+    span_ : float or None
+    bandwidth_ : float, array of shape (n_features,) or None
+        In the columns' own units.
+    alpha_ : float
+    feature_weights_ : array of shape (n_features,)
+        Each column's weight in the distance, with mean square 1. All 1 unless they are learned.
+    selection_ : Selection or None
+        The `parameter` that was chosen, its `candidates` and their leave-one-out `scores`. With
+        one bandwidth per column, the candidates are in the scaled columns.
+    """
+
+    _fitted = ("span_", "bandwidth_", "alpha_", "feature_weights_", "selection_", "state_")
+    _records = (Selection, State, Frame, Mesh)
+
+    def __init__(
+        self,
+        *,
+        span: float | None = None,
+        bandwidth: ArrayLike | None = None,
+        degree: int = 1,
+        kernel: str = "tricube",
+        metric: str = "standard",
+        alpha: float = 0.0,
+        robust_iterations: int = 0,
+        tolerance: float = 0.0,
+    ) -> None:
+        self.span = span
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.kernel = kernel
+        self.metric = metric
+        self.alpha = alpha
+        self.robust_iterations = robust_iterations
+        self.tolerance = tolerance
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep the rows, choose whatever was left open, and find the robustness weights.
+
+        Sample weights are precisions: their overall size changes nothing, a span counts rows, and
+        a row of weight zero is absent.
+        """
+        self._check_parameters()
+        if is_dask(X):
+            raise ValueError("LocalRegressor keeps its rows in memory: fit it on X.compute().")
+        rows, target, weights = self._training_data(X, y, sample_weight)
+        check_size(rows.shape[1], self.degree)
+        if weights is None:
+            rows, target = rows.copy(), target.copy()
+        else:
+            rows, target, weights = (part[weights > 0] for part in (rows, target, weights))
+
+        frame, smoother = self._tune(rows, target, weights)
+        smoother = robustify(smoother, self.robust_iterations)
+        robustness = smoother.robustness
+        self.span_, self.alpha_ = smoother.span, smoother.alpha
+        self.state_ = State(
+            rows,
+            target,
+            weights,
+            None if robustness is None else restore(smoother.engine.order, robustness),
+            frame,
+            self.kernel,
+            smoother.degree,
+            smoother.span,
+            smoother.bandwidth,
+            smoother.alpha,
+            smoother.tolerance,
+            smoother.mesh(smoother.engine.points.T) if smoother.interpolates else None,
+        )
+        vars(self).pop("_bands", None)
+        self._smoother = smoother
+        return self
+
+    def predict(self, X: ArrayLike) -> Any:
+        """The fit at each row of X, as an array of shape (m,). For Dask input it is lazy."""
+        if is_dask(X):
+            self._require_fitted()
+            return predict_lazily(self, X)
+        return self._predict(self._points(X))
+
+    def slopes(self, X: ArrayLike) -> Floats:
+        """The local polynomial's gradient at each row of X, in the data's units: (m, n_features).
+
+        Slopes are never interpolated, and with degree 0 they are zero.
+        """
+        points = self._points(X)
+        table = self._smoother.exact(points, SLOPES + points.shape[1])
+        return table[SLOPES:].T * self.state_.frame.factors
+
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.95, kind: str = "confidence", method: str = "adaptive"
+    ) -> Interval:
+        """Pointwise intervals at each row of X.
+
+        Parameters
+        ----------
+        X : array of shape (m, n_features)
+        level : float
+        kind : {"confidence", "prediction"}
+            For the true curve, or for a new row of average weight.
+        method : {"adaptive", "classical"}
+            "adaptive" allows for smoothing bias and for noise that varies with x. "classical" is
+            R's: one noise level, and no bias.
+
+        Returns
+        -------
+        Interval
+            `fit`, `lower`, `upper` and `stderr`, each of shape (m,).
+        """
+        check_request(level, kind)
+        one_of(method, "method", ("adaptive", "classical"))
+        points = self._points(X)
+        interval = self._bands.adaptive if method == "adaptive" else self._bands.classical
+        return interval(points, self._predict(points), level, kind == "prediction")
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_smoother", "_bands")
+        return {key: value for key, value in super().__getstate__().items() if key not in derived}
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        return smoother_from(self.state_, self.n_features_in_)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        return Bands(self._smoother)
+
+    def _points(self, X: ArrayLike) -> Floats:
+        queries = self._queries(X)
+        return self.state_.frame.points(queries)
+
+    def _predict(self, points: Floats) -> Floats:
+        fits: Floats = self._smoother.values(points, mesh=self.state_.mesh)[FIT]
+        return fits + self._smoother.level
+
+    def _check_parameters(self) -> None:
+        if self.span is not None and self.bandwidth is not None:
+            raise ValueError("Give span or bandwidth, not both.")
+        if self.span is not None and not _is_auto(self.span):
+            positive(self.span, "span")
+        one_of(self.degree, "degree", (0, 1, 2))
+        one_of(self.kernel, "kernel", KERNELS)
+        one_of(self.metric, "metric", METRICS)
+        positive(self.alpha, "alpha", or_zero=True)
+        whole(self.robust_iterations, "robust_iterations")
+        positive(self.tolerance, "tolerance", or_zero=True)
+
+    def _tune(self, X: Floats, y: Floats, weights: Floats | None) -> tuple[Frame, Smoother]:
+        """Scale the columns and settle the smoothing. Sets the attributes that report them."""
+        features = X.shape[1]
+        is_fixed = self.bandwidth is not None and not _is_auto(self.bandwidth)
+        span = None if self.span is None or _is_auto(self.span) else float(self.span)
+        open_parameter = "bandwidth" if _is_auto(self.bandwidth) else "span"
+        parameter = None if is_fixed or span else open_parameter
+        if is_fixed:
+            scales = _as_bandwidths(self.bandwidth, features)
+        elif self.metric == "euclidean" or (features == 1 and self._ignores_scale()):
+            scales = np.ones(features)
+        else:
+            scales = trimmed_deviations(X)
+
+        def build(relevance: Floats) -> Smoother:
+            frame = frame_for(X, scales / relevance)
+            return new_smoother(
+                frame.points(X),
+                y,
+                weights,
+                KERNELS.index(self.kernel),
+                int(self.degree),
+                span=span,
+                bandwidth=frame.unit if is_fixed else None,
+                alpha=float(self.alpha),
+                unit=frame.unit,
+                tolerance=self.tolerance and float(self.tolerance * y.std()),
+            )
+
+        relevance, selection = np.ones(features), None
+        if self.metric == "learned" and not is_fixed:
+            relevance, smoother, selection = learn_relevance(
+                build, features, parameter, self.robust_iterations
+            )
+        elif parameter:
+            smoother, selection = choose(
+                build(relevance), parameter, robust=self.robust_iterations > 0
+            )
+        else:
+            smoother = build(relevance)
+
+        frame = frame_for(X, scales / relevance)
+        self.feature_weights_, self.selection_ = relevance, selection
+        self.bandwidth_: float | Floats | None = None
+        if smoother.bandwidth is not None:
+            widths = scales / relevance * (smoother.bandwidth / frame.unit)
+            is_one = np.ndim(self.bandwidth) == 0 and widths.min() == widths.max()
+            self.bandwidth_ = float(widths[0]) if is_one else widths
+            if selection:
+                scale = (widths[0] / smoother.bandwidth) if is_one else 1 / frame.unit
+                self.selection_ = selection._replace(candidates=selection.candidates * scale)
+        return frame, smoother.but(robustness=None)
+
+    def _ignores_scale(self) -> bool:
+        """With one feature, only a ridge can tell how the column was scaled."""
+        return not self.alpha and self.metric != "learned"
+
+
+def _is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
+def _as_bandwidths(bandwidth: Any, features: int) -> Floats:
+    """One positive bandwidth per column. Among several, an infinite one ignores its column."""
+    if np.ndim(bandwidth) == 0:
+        return np.full(features, positive(bandwidth, "bandwidth"))
+    widths = as_floats(bandwidth, "bandwidth")
+    if widths.shape != (features,) or not (widths > 0).all():
+        raise ValueError(
+            f'bandwidth must be "auto", a positive number or {features} of them, not {bandwidth!r}.'
+        )
+    return widths

@@ -1,0 +1,148 @@
+"""Confidence and prediction intervals for a local regression, in memory linear in the rows.
+
+A fit is lᵀy for weights l, so its variance is Σ lᵢ²vᵢ. With L the matrix of those weights at the
+training rows, residual i has variance σ²·(1 − 2Lᵢᵢ + ‖Lᵢ‖²)/wᵢ: only the leverages and the lengths
+of L's rows are needed, never L itself.
+
+The classical method takes one σ² and ignores bias, as R does. The adaptive one smooths the squared
+residuals for a local σ², and takes the difference from a fit one degree higher as the bias.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit._base.interval import Interval, t_interval
+from steadfit.local.kernels import TRICUBE
+from steadfit.local.polynomial import count_terms
+from steadfit.local.problem import FIT, INFLUENCE, VARIANCE
+from steadfit.local.robustness import for_residuals
+from steadfit.local.selection import HeldOut
+from steadfit.local.smoother import VARIANCE_SLACK, Smoother, location_and_size
+
+_FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
+_EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.
+_MOST_MIXED_TERMS = 40
+_QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the overall one.
+
+
+class Bands:
+    """What a smoother's residuals say about its noise."""
+
+    def __init__(self, smoother: Smoother) -> None:
+        self.smoother = smoother
+        weights = smoother.weights
+        table = for_residuals(smoother).values(None, VARIANCE + 1, 1 / weights)
+        leverage = table[INFLUENCE] * smoother.full_weights
+        freedoms = 1 - 2 * leverage + weights * table[VARIANCE]
+        usable = freedoms > 1e-6
+        # Each usable row's own estimate of σ², and how much it counts.
+        self._squares = weights * (smoother.y - table[FIT]) ** 2 / np.where(usable, freedoms, 1.0)
+        self._usable, self._counts = usable, freedoms * usable
+        if smoother.robustness is not None:
+            self._counts *= smoother.robustness**2 / np.mean(smoother.robustness**2)
+        self.freedom = float(self._counts.sum())
+        if self.freedom < 1e-4:
+            wider = "span" if smoother.bandwidth is None else "bandwidth"
+            raise ValueError(
+                "No residual degrees of freedom remain: the fit passes through every row, so "
+                f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
+            )
+        self.variance = float(self._squares @ self._counts) / self.freedom
+
+    def classical(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
+        """One noise level everywhere, and no allowance for bias."""
+        smoother, variance = self.smoother, self.variance
+        if smoother.robustness is not None:
+            response = np.average(_response(smoother.robustness), weights=smoother.robustness)
+            variance *= _inflation(response)
+        spread = smoother.values(points, VARIANCE + 1, 1 / smoother.weights)[VARIANCE]
+        return t_interval(fit, np.sqrt(variance * (spread + predictive)), self.freedom, level)
+
+    def adaptive(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
+        """A local noise level, and an allowance for bias."""
+        smoother, noise = self.smoother, self._noise
+        variances = self._noise_at_rows[0] / smoother.weights
+        spread = smoother.values(points, VARIANCE + 1, variances)[VARIANCE]
+        if smoother.robustness is not None:
+            local = _with_y(noise, _response(smoother.robustness), smoother.robustness)
+            spread *= _inflation(local.values(points)[FIT] + local.level)
+        bias = self._finer.values(points)[FIT] + smoother.level - fit
+        share = min(1.0, _EFFECTIVE_SHARE * noise.neighbours / len(noise.y))
+        freedom = max(share * self.freedom, min(self.freedom, 2.0))
+        confidence = t_interval(fit, np.sqrt(spread + bias**2), freedom, level)
+        if not predictive:
+            return confidence
+
+        # The residuals carry the bias already. Their own quantile stands in for Student's, since
+        # real noise is seldom Gaussian.
+        stderr = np.sqrt(self._floored(noise.values(points)[FIT] + noise.level) + spread)
+        rank, scores = math.ceil(level * (len(self._scores) + 1)), self._scores
+        margin = scores[min(rank, len(scores)) - 1] * stderr
+        if rank > len(scores):
+            margin = np.maximum(margin, t_interval(0 * fit, stderr, freedom, level).upper)
+        margin = np.maximum(margin, confidence.upper - fit)
+        return Interval(fit, fit - margin, fit + margin, np.maximum(stderr, confidence.stderr))
+
+    @cached_property
+    def _finer(self) -> Smoother:
+        """The fit one degree higher. With many features, that degree has pure powers only."""
+        degree = self.smoother.degree + 1
+        mixed = count_terms(len(self.smoother.engine.points), degree) <= _MOST_MIXED_TERMS
+        return self.smoother.but(degree=degree, mixed=mixed)
+
+    @cached_property
+    def _noise(self) -> Smoother:
+        """The local mean of the squared residuals, at the span of best leave-one-out likelihood."""
+        rows = len(self._squares)
+        noise = _with_y(self.smoother, self._squares, self._counts).but(
+            weights=np.ones(rows), kernel=TRICUBE, degree=0, bandwidth=None, alpha=0.0
+        )
+        fewest = max(_FEWEST_RESIDUALS * rows / self.freedom, math.sqrt(rows)) / rows
+        spans = [1e4, *np.geomspace(1, fewest, 6 * (fewest < 1)).tolist()]
+        held_out = HeldOut(noise, pool_copies=False)
+        squares, counts = self._squares[held_out.index], self._counts[held_out.index]
+        candidates, losses = [noise.but(span=span) for span in spans], []
+        for error in held_out.errors(candidates):
+            variance = self._floored(squares - error)
+            losses.append((np.log(variance) + np.minimum(squares / variance, 1e100)) @ counts)
+        return candidates[int(np.argmin(losses))]
+
+    @cached_property
+    def _noise_at_rows(self) -> tuple[Floats, Floats]:
+        """σ² at each row, and the same without the row's own residual."""
+        table = self._noise.values(None, INFLUENCE + 1)
+        variance = table[FIT] + self._noise.level
+        leverage = np.minimum(table[INFLUENCE] * self._counts, 0.99)
+        without = (variance - leverage * self._squares) / (1 - leverage)
+        return self._floored(variance), self._floored(without)
+
+    @cached_property
+    def _scores(self) -> Floats:
+        """The sizes of the standardised leave-one-out residuals, in ascending order."""
+        return np.sort((np.sqrt(self._squares) / np.sqrt(self._noise_at_rows[1]))[self._usable])
+
+    def _floored(self, variance: Floats) -> Floats:
+        return np.maximum(variance, _QUIETEST * self.variance + 1e-300)
+
+
+def _with_y(smoother: Smoother, y: Floats, counts: Floats) -> Smoother:
+    """A smoother of other values on the same rows, each counted so much."""
+    level, typical = location_and_size(y)
+    slack = VARIANCE_SLACK if smoother.interpolates else 0.0
+    return smoother.but(
+        y=y - level, level=level, typical=typical, robustness=counts, tolerance=0.0, slack=slack
+    )
+
+
+def _response(robustness: Floats) -> Floats:
+    """ψ′/(ψ/u) for the bisquare, from its weight (1 − u²)²."""
+    root = np.sqrt(robustness)
+    return np.asarray(5 - 4 / np.where(root > 0, root, 1.0))
+
+
+def _inflation(response: Floats | np.floating) -> Floats:
+    """Robustness weights follow the noise, so the fit varies more than fixed weights would allow."""
+    return np.asarray(np.clip(response, 1 / 3, 1.0) ** -2.0)

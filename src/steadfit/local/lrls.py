@@ -1,0 +1,63 @@
+"""Locally reweighted least squares: the tiled engine, with the caller's columns as the design."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadfit._base.inputs import Floats, as_floats, as_matrix, as_vector, positive
+from steadfit._base.threads import map_chunks
+from steadfit.local.engines import Sites, TiledEngine
+from steadfit.local.kernels import GAUSSIAN
+from steadfit.local.polynomial import check_size, polynomial
+from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries
+from steadfit.local.smoother import restore
+
+_CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
+
+
+def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: float = 1e-5) -> Floats:
+    """Predict xᵀw at each query x, where w is `weighted_ridge` under softmax(−‖x − xᵢ‖²/2τ²).
+
+    No column is added or scaled. A column of ones is the caller's, and is penalised like the rest.
+
+    Parameters
+    ----------
+    X_new : array of shape (m, d)
+        The queries.
+    X : array of shape (n, d)
+    y : array of shape (n,)
+    tau : float, or a sequence of floats
+        The Gaussian bandwidth τ, in the columns' units.
+    lam : float
+        The ridge λ, for weights that sum to 1.
+
+    Returns
+    -------
+    array of shape (m,), or (len(tau), m) for a sequence of τ
+    """
+    X_new, X = as_matrix(X_new, "X_new"), as_matrix(X, "X")
+    rows, features = X.shape
+    if X_new.shape[1] != features:
+        raise ValueError(f"X_new has {X_new.shape[1]} columns, but X has {features}.")
+    y, taus = as_vector(y, "y", rows), as_floats(tau, "tau")
+    if taus.ndim > 1 or taus.size == 0:
+        raise ValueError(f"tau must be a number or a sequence of them, not of shape {taus.shape}.")
+    bandwidths = [positive(value, "tau") for value in taus.ravel().tolist()]
+    lam = positive(lam, "lam", or_zero=True)
+    check_size(features, 1)
+
+    engine = TiledEngine(X)
+    training = engine.rows(y[engine.order], np.ones(rows))
+    penalty = np.full(features + 1, lam) if lam else ABSENT
+    terms = polynomial(features, 1, constant=False)
+    model = Model(terms, GAUSSIAN, penalty, float(np.abs(y).mean()))
+    order, points = engine.arrange(X_new)
+    queries = engine.sites(Queries(points, ABSENT), GAUSSIAN).queries
+    fits = np.empty((len(bandwidths), len(order)))
+
+    def sweep(start: int, stop: int) -> None:
+        for i in range(start, stop):
+            sites = Sites(queries._replace(radius=np.full(len(order), bandwidths[i])))
+            fits[i] = restore(order, engine.fit(training, sites, model, RANK + 1)[FIT])
+
+    map_chunks(sweep, len(fits), 1 if len(order) * rows < _CHUNK_PAIRS else len(fits))
+    return fits if taus.ndim else fits[0]

@@ -1,0 +1,55 @@
+"""Cleveland's robustness iterations: refit, with less weight on the rows that lie far off."""
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit._base.jit import compiled
+from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
+from steadfit._base.order import median_abs
+from steadfit.local.engines import Sites
+from steadfit.local.problem import FIT
+from steadfit.local.smoother import Smoother
+from steadfit.losses import bisquare_weight
+
+_PILOT_ROWS = 192
+
+
+def robustify(smoother: Smoother, iterations: int, sites: Sites | None = None) -> Smoother:
+    """The smoother with its robustness weights. `sites` are the rows', if they are at hand."""
+    if iterations and sites is None and not smoother.interpolates:
+        sites = smoother.sites(smoother.engine.distinct)
+    for _ in range(iterations):
+        if sites is None:
+            fits = for_residuals(smoother).values(None)[FIT]
+        else:
+            fits = smoother.expand(smoother.fit(sites)[FIT])
+        residuals = np.subtract(smoother.y, fits, out=fits)
+        cutoff = 6 * median_abs(residuals)
+        if cutoff <= 1e-10 * smoother.typical + 4e-15 * abs(smoother.level):  # Rounding noise.
+            break
+        weights = np.empty(len(residuals))
+        if cutoff <= 1e-7 * _weigh(residuals, cutoff, weights):
+            break
+        smoother = smoother.but(robustness=weights)
+    return smoother
+
+
+def for_residuals(smoother: Smoother) -> Smoother:
+    """The smoother, with its tolerance tightened until its errors are small beside the noise."""
+    if not smoother.interpolates:
+        return smoother
+    pilot = np.arange(0, len(smoother.y), 1 + len(smoother.y) // _PILOT_ROWS)
+    fits = smoother.fit(smoother.sites(smoother.engine.points.take(pilot, axis=1)))[FIT]
+    noise = median_abs(smoother.y[pilot] - fits)
+    return smoother.but(tolerance=min(smoother.tolerance, 0.1 * noise))
+
+
+@compiled
+def _weigh(residuals: Floats, cutoff: float, weights: Floats) -> float:
+    """Fill in the bisquare weights. Returns the mean absolute residual."""
+    size, scale = spread(0.0), 1.0 / cutoff
+    for i in range(0, len(residuals), WIDTH):
+        residual = load_first(residuals, i, len(residuals) - i)
+        store_first(weights, i, bisquare_weight(residual * scale), len(residuals) - i)
+        size += abs(residual)
+    return float(total(size)) / len(residuals)

@@ -1,0 +1,189 @@
+"""A local regression with every setting decided: what the public interfaces evaluate.
+
+It turns a span or bandwidth into radii, applies the robustness weights, and keeps the engines'
+order out of sight. Values per training row are in the engine's order.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
+from steadfit.local.kernels import UNIFORM
+from steadfit.local.polynomial import DEGREE, polynomial
+from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries, Rows
+from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
+
+#: The relative error allowed in an interpolated leverage or variance.
+VARIANCE_SLACK = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """Give one of `span` and `bandwidth` before fitting anything."""
+
+    engine: Engine
+    y: Floats  # Less `level`, so that a large offset costs no digits.
+    level: float
+    typical: float  # The ordinary size of `y`.
+    weights: Floats
+    kernel: int
+    degree: int
+    span: float | None = None
+    bandwidth: float | None = None
+    alpha: float = 0.0
+    unit: float = 1.0  # With a span, the length in which `alpha` measures the coefficients.
+    mixed: bool = True  # Whether the top degree has mixed terms.
+    robustness: Floats | None = None
+    tolerance: float = 0.0  # The error that interpolation may add to a fit, in y's units,
+    slack: float = 0.0  # and as a share of the fit.
+
+    def but(self, **changes: Any) -> "Smoother":
+        """A copy with other settings."""
+        return replace(self, **changes)
+
+    @property
+    def neighbours(self) -> int:
+        """The q of the span: h is the distance to the q-th nearest row."""
+        assert self.span is not None
+        rows = len(self.y)
+        return min(rows, max(2, math.floor(rows * min(self.span, 1.0) + 1e-5)))
+
+    @property
+    def full_weights(self) -> Floats:
+        """Sample weight × robustness weight."""
+        return self.weights if self.robustness is None else self.weights * self.robustness
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether a mesh can save time. The uniform kernel's surface has steps, so it gets none."""
+        suits = isinstance(self.engine, TiledEngine) and len(self.engine.points) <= MAX_FEATURES
+        return suits and self.kernel != UNIFORM and self.tolerance + self.slack > 0
+
+    @cached_property
+    def model(self) -> Model:
+        terms = polynomial(len(self.engine.points), self.degree, mixed=self.mixed)
+        penalty = ABSENT
+        if self.alpha:
+            degrees = terms.products[: len(terms.pairs), DEGREE]
+            penalty = self.alpha * (self.bandwidth or self.unit) ** (2.0 * degrees) * (degrees > 0)
+        return Model(terms, self.kernel, penalty, self.typical)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self.engine.rows(self.y, self.full_weights)
+
+    def sites(self, points: Floats, own_weight: Floats = ABSENT, own_y: Floats = ABSENT) -> Sites:
+        """The neighbourhoods of points that are in the engine's order."""
+        if self.span is None:
+            radius = np.full(points.shape[1], self.bandwidth)
+        else:
+            radius = self.engine.distance(points, self.neighbours)
+            if self.span > 1:
+                radius *= math.sqrt(self.span)
+        return self.engine.sites(Queries(points, radius, ABSENT, own_weight, own_y), self.kernel)
+
+    def fit(self, sites: Sites, height: int = RANK + 1, variances: Floats | None = None) -> Floats:
+        """The exact result table at the sites, its fits less `level`.
+
+        A table that ends with VARIANCE needs the `variances` of the rows' y.
+        """
+        if variances is None:
+            rows = self._rows
+        else:
+            rows = self.engine.rows(self.y, self.full_weights, self.full_weights**2 * variances)
+        table = self.engine.fit(rows, sites, self.model, height)
+        if self.robustness is not None and table[RANK].min() < len(self.model.polynomial.pairs):
+            self._drop_robustness(sites.queries, table, variances)
+        return table
+
+    def _drop_robustness(self, queries: Queries, table: Floats, variances: Floats | None) -> None:
+        """Where robustness weights leave too few rows to determine the fit, do without them."""
+        short = np.flatnonzero(table[RANK] < len(self.model.polynomial.pairs))
+        queries, plain = queries.take(short), self.but(robustness=None)
+        if len(queries.own_weight):
+            return  # Leave-one-out fits only rank the candidates.
+        again = plain.fit(self.engine.sites(queries, self.kernel), len(table), variances)
+        better = again[RANK] > table[RANK, short]
+        table[:, short[better]] = again[:, better]
+
+    def exact(
+        self, points: Floats | None, height: int = RANK + 1, variances: Floats | None = None
+    ) -> Floats:
+        """The result table at points of shape (m, features), or at the training rows."""
+        if points is None:
+            sites = self.sites(self.engine.distinct)
+            return self.expand(self.fit(sites, height, variances))
+        order, arranged = self.engine.arrange(points)
+        return restore(order, self.fit(self.sites(arranged), height, variances))
+
+    def expand(self, values: Floats) -> Floats:
+        """From values at the engine's distinct points to values at the rows."""
+        return values if self.engine.back is None else values.take(self.engine.back, axis=-1)
+
+    def values(
+        self,
+        points: Floats | None,
+        height: int = RANK + 1,
+        variances: Floats | None = None,
+        mesh: Mesh | None = None,
+    ) -> Floats:
+        """Like `exact`, but within the tolerance: from `mesh`, or from one made for the points."""
+        if not self.interpolates:
+            return self.exact(points, height, variances)
+        points = self.engine.points.T if points is None else points
+        table = read_mesh(mesh or self.mesh(points, height, variances), points, height)
+        missing = np.flatnonzero(np.isnan(table[FIT]))
+        if len(missing):
+            table[:, missing] = self.exact(points[missing], height, variances)
+        return table
+
+    def mesh(self, points: Floats, height: int = RANK + 1, variances: Floats | None = None) -> Mesh:
+        """A mesh that serves the points, and others like them, within the tolerance."""
+
+        def sample(nodes: Floats) -> tuple[Floats, Floats, Floats]:
+            order, arranged = self.engine.arrange(nodes)
+            sites = self.sites(arranged)
+            table = restore(order, self.fit(sites, height, variances))
+            allowed = VARIANCE_SLACK * np.abs(table)
+            allowed[FIT] = self.tolerance + self.slack * np.abs(table[FIT] + self.level)
+            allowed[RANK] = 0.25  # Where the rank changes, the surface jumps.
+            return table, allowed, restore(order, sites.queries.radius)
+
+        return build_mesh(sample, points)
+
+
+def new_smoother(
+    points: Floats, y: Floats, weights: Floats | None, kernel: int, degree: int, **settings: Any
+) -> Smoother:
+    """A smoother for points of shape (rows, features), whose weights are all positive."""
+    engine = engine_for(points, kernel)
+    y = y[engine.order]
+    level, typical = location_and_size(y)
+    y -= level
+    if weights is None:
+        weights = np.ones(len(y))
+    else:
+        weights = weights[engine.order] / weights.max()
+        weights /= weights.mean()
+    return Smoother(engine, y, level, typical, weights, kernel, degree, **settings)
+
+
+def location_and_size(y: Floats) -> tuple[float, float]:
+    """Roughly where y lies, and how far it ordinarily strays. They affect only rounding."""
+    sample = np.sort(y[:: 1 + len(y) // 256])
+    quarter, level = len(sample) // 4, float(sample[len(sample) // 2])
+    size = float(sample[-1 - quarter] - sample[quarter]) / 2
+    return level, size or float(np.abs(y - level).mean())
+
+
+def restore(order: Integers, values: Floats) -> Floats:
+    """Undo `order` along the last axis."""
+    restored = np.empty_like(values)
+    for target, source in zip(np.atleast_2d(restored), np.atleast_2d(values), strict=True):
+        target[order] = source
+    return restored
