@@ -9,8 +9,9 @@ import datetime
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from numpy.typing import ArrayLike
@@ -203,8 +204,9 @@ def _positions(x: Any, ax: Axes) -> Floats:
         return axis
     zone = getattr(example, "tzinfo", None)
     ax.xaxis_date(zone)
+    dates: Any = matplotlib.dates  # It has no type annotations.
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), zone))
-    return axis + float(dates.date2num(np.datetime64(0, "D")))  # Both count in days.
+    return np.asarray(axis + dates.date2num(np.datetime64(0, "D")))  # Both count in days.
 
 
 def _fitted_and_observed(model: Any, X: Any, y: ArrayLike) -> tuple[Floats, Floats]:
