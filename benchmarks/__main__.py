@@ -1,0 +1,54 @@
+"""python -m benchmarks [--check | --list] [FILTER ...]"""
+
+import argparse
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.cases import accuracy, commands, everywhere, large, local, robust, textbook
+from benchmarks.harness import Run, Unavailable
+
+GROUPS = (textbook, robust, local, accuracy, large, commands, everywhere)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("filters", nargs="*", help="run the cases whose name holds any of these")
+    parser.add_argument("--list", action="store_true", help="print the cases' names")
+    parser.add_argument(
+        "--check", action="store_true", help="only compare answers, on small data; write nothing"
+    )
+    options = parser.parse_args()
+
+    cases = [case for group in GROUPS for case in group.cases()]
+    filters = [text.lower() for text in options.filters] or [""]
+    chosen = [case for case in cases if any(text in case.name.lower() for text in filters)]
+    if not chosen:
+        parser.error("no case matches: --list prints their names")
+    if options.list:
+        print(*(case.name for case in chosen), sep="\n")
+        return
+
+    failed = []
+    for case in chosen:
+        print(case.name, flush=True)
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                row = case.measure(Run(options.check, Path(folder)), *case.arguments)
+        except Unavailable as reason:
+            row = {"Met": f"skipped: {reason}"}
+        except Exception as error:  # One broken case must not cost the others their results.
+            traceback.print_exc()
+            failed.append(case.name)
+            row = {"Met": f"**failed**: {type(error).__name__}"}
+        print("    " + " | ".join(f"{column}: {cell}" for column, cell in row.items()), flush=True)
+        if not options.check:
+            report.record(case, row, cases)
+    if failed:
+        sys.exit("Failed:\n  " + "\n  ".join(failed))
+
+
+if __name__ == "__main__":
+    main()

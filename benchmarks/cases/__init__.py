@@ -1,0 +1,1 @@
+"""The cases, one module per part of the product. Each offers `cases()`."""
