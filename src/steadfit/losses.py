@@ -31,6 +31,26 @@ def bisquare_weight(u: Lanes) -> Lanes:
     return inside * inside
 
 
+@compiled
+def bisquare_value(u: Lanes) -> Lanes:
+    """χ(u) = 1 − (1 − u²)³, and 1 beyond the cut-off. Expanded, it keeps a small u's digits."""
+    square = min(u * u, 1.0)
+    return square * (3.0 + square * (square - 3.0))
+
+
+@compiled
+def bisquare_slope(u: Lanes) -> Lanes:
+    """ψ(u) = u(1 − u²)², which is χ′(u)/6."""
+    return u * bisquare_weight(u)
+
+
+@compiled
+def bisquare_curvature(u: Lanes) -> Lanes:
+    """ψ′(u) = (1 − u²)(1 − 5u²) inside the cut-off, and zero beyond."""
+    square = min(u * u, 1.0)
+    return (1.0 - square) * (1.0 - 5.0 * square)
+
+
 def huber_loss(residual: ArrayLike, delta: float) -> Floats:
     """The Huber loss H(a): a²/2 for |a| ≤ δ, and δ(|a| − δ/2) beyond.
 

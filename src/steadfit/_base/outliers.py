@@ -1,0 +1,77 @@
+"""The one definition of an outlier, and the robust measures of size that it rests on.
+
+A residual is an outlier when it lies beyond 3 robust standard deviations, which are the median
+absolute residual over Φ⁻¹(0.75), and also beyond what rounding could have made.
+"""
+
+import numpy as np
+
+from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.order import median_abs
+
+#: Φ⁻¹(0.75): the median absolute value of a standard normal variable.
+NORMAL_MEDIAN = 0.6744897501960817
+EPSILON = float(np.finfo(np.float64).eps)
+_CUTOFF = 3.0
+_ROUNDING = 64 * EPSILON
+
+
+def flag_outliers(residuals: Floats, y: Floats, weights: Floats | None = None) -> Booleans:
+    """Which rows are outliers, for any model of `y`. Weights count as repeated rows."""
+    centre, spread = centre_and_spread(y if weights is None else y[weights > 0])
+    noise = rounding_noise(float(centre), float(spread))
+    return is_outlier(residuals, y, robust_deviation(residuals, weights), noise)
+
+
+def is_outlier(residuals: Floats, y: Floats, deviation: float, noise: float) -> Booleans:
+    """`flag_outliers` for some of the rows, given the deviation and the noise of them all."""
+    flags = np.abs(residuals) > max(_CUTOFF * deviation, noise)
+    rows = flags.nonzero()[0]
+    flags[rows] = np.abs(residuals[rows]) > _ROUNDING * np.abs(y[rows])
+    return flags
+
+
+def rounding_noise(size: float, spread: float) -> float:
+    """The largest residual that rounding explains, in values of this size and spread."""
+    return _ROUNDING * abs(size) + 1e-10 * spread
+
+
+def robust_deviation(residuals: Floats, weights: Floats | None = None) -> float:
+    """The normalised median absolute residual."""
+    if weights is None:
+        return median_abs(residuals) / NORMAL_MEDIAN
+    middle = ranked_sizes(residuals, weights, np.array([weights.sum() / 2]))
+    return float(middle[0]) / NORMAL_MEDIAN
+
+
+def ranked_sizes(values: Floats, weights: Floats | None, positions: Floats) -> Floats:
+    """The absolute values found at `positions` along their cumulative weight, smallest first."""
+    sizes = np.abs(values)
+    if weights is None:
+        sizes.sort()
+        lower, upper = np.ceil(positions).astype(np.int64) - 1, positions.astype(np.int64)
+    else:
+        sizes, weights = sizes[weights > 0], weights[weights > 0]
+        order = sizes.argsort()
+        sizes, (lower, upper) = sizes[order], straddle(weights[order].cumsum(), positions)
+    return np.asarray(sizes.take(lower, mode="clip") / 2 + sizes.take(upper, mode="clip") / 2)
+
+
+def straddle(cumulative: Floats, positions: Floats) -> tuple[Integers, Integers]:
+    """The item at each position, twice, or the two items that meet there to within rounding."""
+    slack = 1e-12 * positions
+    return cumulative.searchsorted(positions - slack), cumulative.searchsorted(positions + slack)
+
+
+def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's middle value, and the middle of its distances from that, zeros left out.
+
+    No minority of huge values moves either, and only a constant column has no spread.
+    """
+    count = len(values)
+    centre = np.sort(values, axis=0)[(count - 1) // 2]
+    distances = np.abs(values - centre)
+    distances.sort(axis=0)
+    middle = ((distances == 0).sum(axis=0) + count - 1) // 2
+    columns = (np.arange(values.shape[1]),) if values.ndim == 2 else ()
+    return centre, distances[(middle, *columns)]

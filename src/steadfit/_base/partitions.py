@@ -1,0 +1,94 @@
+"""Dask collections as lists of partitions. Dask is imported only once one has been passed."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit._base.threads import serial, serial_blas
+
+_FAN_IN = 16
+
+
+def is_dask(value: Any) -> bool:
+    """Whether `value` is a Dask collection."""
+    return hasattr(type(value), "__dask_graph__")
+
+
+def partitions_of(collection: Any) -> list[Any]:
+    """One delayed array or data frame for each run of whole rows."""
+    if hasattr(collection, "chunks"):
+        whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
+        if any(count > 1 for count in collection.numblocks[1:]):
+            collection = collection.rechunk(whole_rows)
+        return list(collection.to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+def blank_row(X: Any) -> Any:
+    """One row of zeros with X's columns, by which an estimator can learn or check them."""
+    if X.ndim != 2:
+        raise ValueError(f"X must have shape (rows, columns), but it has {X.ndim} dimensions.")
+    if hasattr(X, "columns"):
+        import pandas as pd
+
+        return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
+    return np.zeros((1, X.shape[1]))
+
+
+def alone(function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` on this thread only: Dask runs as many tasks at once as there are cores."""
+    with serial(), serial_blas():
+        return function(*args)
+
+
+def opaque(value: Any) -> Any:
+    """`value` as one item of a graph, which goes to each worker once however many tasks use it."""
+    import dask
+
+    return dask.delayed(_Parcel(value), traverse=False, pure=False).content
+
+
+class _Parcel:
+    """Hides a value from Dask, which would take tuples apart in search of tasks."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def fold(parts: Sequence[Any], combine: Callable[[Sequence[Any]], Any]) -> Any:
+    """Compute `combine(parts)` as a tree on the workers, so that the client gets one result."""
+    import dask
+
+    while len(parts) > 1:
+        groups = (list(parts[start : start + _FAN_IN]) for start in range(0, len(parts), _FAN_IN))
+        parts = [dask.delayed(alone)(combine, group) for group in groups]
+    return parts[0].compute()
+
+
+def join(parts: Sequence[Any], lengths: Sequence[float], dtype: type) -> Any:
+    """Delayed vectors as one Dask array. A length that is not known is NaN."""
+    import dask.array as da
+
+    meta: Any = np.empty(0, dtype)
+    pairs = zip(parts, lengths, strict=True)
+    return da.concatenate([da.from_delayed(part, (length,), meta=meta) for part, length in pairs])
+
+
+def predict_lazily(model: Any, X: Any) -> Any:
+    """A fitted estimator's predictions for a Dask array or data frame, as a lazy Dask array."""
+    import dask
+
+    model._queries(blank_row(X))
+    light = copy.copy(model)  # A later fit must not change these predictions.
+    if hasattr(light, "_flags"):
+        light._flags = None  # One per training row, and no use in predicting.
+    shared = opaque(light)
+    parts = [dask.delayed(alone)(_predict, shared, part) for part in partitions_of(X)]
+    return join(parts, X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts), np.float64)
+
+
+def _predict(model: Any, part: Any) -> Floats:
+    return np.asarray(model.predict(part)) if part.shape[0] else np.empty(0)

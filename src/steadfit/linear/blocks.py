@@ -1,0 +1,227 @@
+"""The compiled passes over dense rows.
+
+X is read where it lies, in any memory order, a block of rows at a time. A block is centred, scaled
+and laid out with one column of X to a line, so that SIMD lanes run along the rows of X. All the
+sums that a pass needs are taken while the block is in cache.
+"""
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+from steadfit._base.jit import compiled
+from steadfit._base.lanes import (
+    WIDTH,
+    first,
+    load,
+    load_first,
+    spread,
+    store,
+    store_first,
+    total,
+    where,
+)
+from steadfit.losses import huber_slope
+
+BLOCK = 256
+#: Lines are padded to a multiple of this many values, and a block to a multiple of 4 lines.
+STRIP = 4 * WIDTH
+_LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache sets.
+_FAR = 1e3
+
+
+@compiled
+def _fill(
+    flat: Floats, step: int, offsets: Integers, shifts: Floats, count: int, block: Floats, top: int
+) -> None:
+    """Copy `count` rows into `block`, below `top` lines of ones.
+
+    X[i, j] is `flat[i * step + offsets[j]]`. `shifts` holds the columns' centres and their gains.
+    """
+    for i in range(0, count * top, WIDTH):
+        store(block, i, 1.0)
+    if step == 1:
+        for j in range(len(offsets)):
+            centre, gain, offset = shifts[0, j], shifts[1, j], offsets[j]
+            for i in range(0, count, WIDTH):
+                values = (load_first(flat, offset + i, count - i) - centre) * gain
+                store_first(block, (top + j) * _LINE + i, values, count - i)
+        return
+    # Four rows at a time read X in order. Unsigned indices spare the check for negative ones.
+    one, last = np.uint64(1), count - 1
+    for i in range(0, count, 4):
+        a, b = np.uint64(i * step), np.uint64(min(i + 1, last) * step)
+        c, d = np.uint64(min(i + 2, last) * step), np.uint64(min(i + 3, last) * step)
+        at = np.uint64(i)
+        for j in range(len(offsets)):
+            centre, gain, offset = shifts[0, j], shifts[1, j], np.uint64(offsets[j])
+            line = np.uint64(top + j)
+            block[line, at] = (flat[a + offset] - centre) * gain
+            block[line, at + one] = (flat[b + offset] - centre) * gain
+            block[line, at + one + one] = (flat[c + offset] - centre) * gain
+            block[line, at + one + one + one] = (flat[d + offset] - centre) * gain
+
+
+@compiled
+def combine_lines(block: Floats, count: int, theta: Floats, fitted: Floats) -> None:
+    """`fitted[:count] = theta @ block[:, :count]`, and on to the end of the strip."""
+    for i in range(0, count, STRIP):
+        a = b = c = d = spread(0.0)
+        for j in range(len(theta)):
+            at, factor = j * block.shape[1] + i, theta[j]
+            a, b = a + factor * load(block, at), b + factor * load(block, at + WIDTH)
+            c += factor * load(block, at + 2 * WIDTH)
+            d += factor * load(block, at + 3 * WIDTH)
+        store(fitted, i, a)
+        store(fitted, i + WIDTH, b)
+        store(fitted, i + 2 * WIDTH, c)
+        store(fitted, i + 3 * WIDTH, d)
+
+
+@compiled
+def add_products(block: Floats, count: int, values: Floats, sums: Floats) -> None:
+    """`sums += block[:, :count] @ values[:count]`. `values` is zero to the end of the strip."""
+    for j in range(len(sums)):
+        a = b = spread(0.0)
+        for i in range(0, count, 2 * WIDTH):
+            at = j * block.shape[1] + i
+            a += load(values, i) * load(block, at)
+            b += load(values, i + WIDTH) * load(block, at + WIDTH)
+        sums[j] += total(a + b)
+
+
+@compiled
+def add_gram(block: Floats, count: int, weights: Floats, gram: Floats) -> None:
+    """Add Σ w·zzᵀ to the lower triangle of `gram`, in tiles of 4 × 4 that stay in registers."""
+    line = block.shape[1]
+    for j in range(0, len(gram), 4):
+        for k in range(0, j + 1, 4):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
+            c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = spread(0.0)
+            for i in range(0, count, WIDTH):
+                weight, left, right = load(weights, i), j * line + i, k * line + i
+                r0, r1 = load(block, right), load(block, right + line)
+                r2, r3 = load(block, right + 2 * line), load(block, right + 3 * line)
+                z = weight * load(block, left)
+                a0, a1, a2, a3 = a0 + z * r0, a1 + z * r1, a2 + z * r2, a3 + z * r3
+                z = weight * load(block, left + line)
+                b0, b1, b2, b3 = b0 + z * r0, b1 + z * r1, b2 + z * r2, b3 + z * r3
+                z = weight * load(block, left + 2 * line)
+                c0, c1, c2, c3 = c0 + z * r0, c1 + z * r1, c2 + z * r2, c3 + z * r3
+                z = weight * load(block, left + 3 * line)
+                d0, d1, d2, d3 = d0 + z * r0, d1 + z * r1, d2 + z * r2, d3 + z * r3
+            row = j
+            for sums in ((a0, a1, a2, a3), (b0, b1, b2, b3), (c0, c1, c2, c3), (d0, d1, d2, d3)):
+                gram[row, k] += total(sums[0])
+                gram[row, k + 1] += total(sums[1])
+                gram[row, k + 2] += total(sums[2])
+                gram[row, k + 3] += total(sums[3])
+                row += 1
+
+
+@compiled
+def huber_scores(
+    fitted: Floats,
+    y: Floats,
+    weights: Floats,
+    epsilon: float,
+    sigma: float,
+    residuals: Floats,
+    totals: Floats,
+) -> None:
+    """Replace `fitted` by w·ψ, with ψ = clip(r/σ, ±ε), and add Σwψr, Σwψ² and Σw[|r| < εσ].
+
+    Empty `weights` stand for ones. A row whose y lies far out has the constant ε|y| taken off its
+    ψr, without rounding. Otherwise one huge outlier would hide every change in the cost.
+    """
+    linear = squares = inside = spread(0.0)
+    count, inverse, far = len(y), 1.0 / sigma, _FAR * max(epsilon, 1.0)
+    for i in range(0, count, WIDTH):
+        left = count - i
+        weight = load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
+        fit, value = load_first(fitted, i, left), load_first(y, i, left)
+        residual = value - fit
+        psi = huber_slope(residual * inverse, epsilon)
+        shifted = value * (psi - where(value > 0.0, epsilon, -epsilon)) - psi * fit
+        linear += weight * where(abs(value) > far, shifted, psi * residual)
+        squares += weight * psi * psi
+        inside += where(abs(psi) < epsilon, weight, 0.0)
+        store_first(residuals, i, residual, left)
+        store_first(fitted, i, weight * psi, left)
+    totals[0] += total(linear)
+    totals[1] += total(squares)
+    totals[2] += total(inside)
+
+
+@compiled
+def fitted_pass(
+    flat: Floats, step: int, offsets: Integers, shifts: Floats, theta: Floats, fitted: Floats
+) -> None:
+    """Set `fitted` to Zθ."""
+    block, values = np.zeros((len(theta), _LINE)), np.zeros(BLOCK)
+    for start in range(0, len(fitted), BLOCK):
+        count = min(BLOCK, len(fitted) - start)
+        _fill(flat[start * step :], step, offsets, shifts, count, block, len(theta) - len(offsets))
+        combine_lines(block, count, theta, values)
+        for i in range(0, count, WIDTH):
+            store_first(fitted, start + i, load(values, i), count - i)
+
+
+@compiled
+def huber_pass(
+    flat: Floats,
+    step: int,
+    offsets: Integers,
+    shifts: Floats,
+    y: Floats,
+    weights: Floats,
+    theta: Floats,
+    epsilon: float,
+    sigma: float,
+    residuals: Floats,
+) -> Floats:
+    """Σwψz and then the totals of `huber_scores`, from one reading of X."""
+    terms = len(theta)
+    block, values, sums = np.zeros((terms, _LINE)), np.zeros(BLOCK), np.zeros(terms + 3)
+    for start in range(0, len(y), BLOCK):
+        stop = min(start + BLOCK, len(y))
+        count = stop - start
+        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
+        combine_lines(block, count, theta, values)
+        part, out = weights[start:stop], residuals[start:stop]
+        huber_scores(values, y[start:stop], part, epsilon, sigma, out, sums[terms:])
+        for i in range(count, BLOCK):
+            values[i] = 0.0
+        add_products(block, count, values, sums[:terms])
+    return sums
+
+
+@compiled
+def moments_pass(
+    flat: Floats,
+    step: int,
+    offsets: Integers,
+    shifts: Floats,
+    factors: Floats,
+    begin: int,
+    rows: int,
+    grams: Floats,
+    products: Floats,
+) -> None:
+    """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
+    terms = products.shape[1]
+    block, values = np.zeros((terms + 3, _LINE)), np.zeros(BLOCK)
+    for start in range(0, rows, BLOCK):
+        count = min(BLOCK, rows - start)
+        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
+        for k in range(len(factors)):
+            at = k * factors.shape[1] + begin + start
+            for i in range(0, BLOCK, WIDTH):
+                store(values, i, load_first(factors, at + i, count - i))
+            if k < len(grams):
+                add_gram(block, count, values, grams[k])
+            else:
+                add_products(block, count, values, products[k - len(grams)])
+    for k in range(len(grams)):
+        for i in range(terms):
+            for j in range(i):
+                grams[k, j, i] = grams[k, i, j]

@@ -1,0 +1,169 @@
+"""Huber regression as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+from steadfit._base.inputs import Floats, one_of, positive, whole
+from steadfit._base.partitions import is_dask
+from steadfit.linear.covariance import huber_root
+from steadfit.linear.diagnostics import measure_spread
+from steadfit.linear.frame import choose_frame
+from steadfit.linear.huber_fit import Settings, fit_huber
+from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
+from steadfit.linear.rows import Data, rows_of
+
+
+class HuberRegressor(LinearModel):
+    """Linear regression that resists outliers in y.
+
+    It minimises Σ wᵢ·σ·H_ε(rᵢ/σ) + cσ/2 + (α/2)‖β‖² over the coefficients and the scale σ, where
+    H_ε is the Huber loss. Without a ridge, the units of X and y do not matter. For outliers in X,
+    use `MMRegressor`.
+
+    Parameters
+    ----------
+    epsilon : float, default 1.345
+        Where the loss turns linear, in scales. The default is 95% efficient under normal noise.
+    scale : {"joint", "sklearn", "mad"}, default "joint"
+        "joint" is Huber's Proposal 2, in which c = (n − p)·E[min(Z², ε²)]. "sklearn" sets c = n, as
+        scikit-learn does. "mad" makes σ the normalised median absolute residual, as statsmodels'
+        `RLM` and R's `rlm` do.
+    delta : float, optional
+        A fixed threshold in y's units. The objective is then Σ wᵢ·H_δ(rᵢ) + (α/2)‖β‖², and
+        `epsilon` and `scale` play no part.
+    alpha : float, default 0
+        The ridge penalty. It spares the intercept.
+    fit_intercept : bool, default True
+    covariance : {"sandwich", "classical", None}, default "sandwich"
+        "sandwich" holds when the noise varies with x. "classical" is Huber's H1. None skips it.
+    max_iter : int, default 1000
+        The most Newton steps. A fit that it cuts off warns.
+    tol : float, default 1e-8
+        The last step is one that moves the fit by less than this many scales.
+
+    Attributes
+    ----------
+    coef_ : array of shape (d,)
+        Zero for a column that earlier ones explain, unless there is a ridge.
+    intercept_ : float
+    scale_ : float
+        σ, which is zero when most rows lie on one plane. With `delta` it is the normalised median
+        absolute residual.
+    covariance_ : array of shape (d + 1, d + 1), or None
+        Of the intercept and the coefficients. It is (d, d) without an intercept.
+    outliers_ : boolean array of shape (n,)
+        The rows beyond 3 robust standard deviations.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> model = HuberRegressor().fit([[x] for x in range(8)], [0, 2, 4, 6, 8, 10, 12, 900])
+    >>> model.coef_.round(9), model.outliers_.nonzero()[0]
+    (array([2.]), array([7]))
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 1.345,
+        scale: str = "joint",
+        delta: float | None = None,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        covariance: str | None = "sandwich",
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+    ) -> None:
+        self.epsilon = epsilon
+        self.scale = scale
+        self.delta = delta
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.covariance = covariance
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix or Dask collection of shape (n, d)
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            Weights count as repeated rows. If the positive ones average below 1, they are first
+            rescaled to average 1.
+        """
+        settings, data = self._settings(), None
+        if is_dask(X):
+            data = self._partitions(X, y, sample_weight, settings)
+        else:
+            X, y, weights = self._training_data(X, y, sample_weight, check_finite=False)
+        with self._fitting(X):
+            if data is None:
+                data = rows_of(X, y, weights, choose_frame(X, y, weights, bool(self.fit_intercept)))
+            solution = fit_huber(data, settings)
+            data, theta = solution.data, solution.theta
+            root: Floats | str = self._obstacle(data, solution.rank)
+            deviation, quantiles = measure_spread(data, theta, with_quantiles=not root)
+            if self.covariance and not root:
+                root = huber_root(solution, self.covariance, deviation)
+            self._store(
+                self._title(settings),
+                data,
+                theta,
+                rank=solution.rank,
+                scale=solution.sigma if settings.delta is None else deviation,
+                deviation=deviation,
+                bulk=deviation,
+                quantiles=quantiles,
+                root=root,
+                iterations=solution.iterations,
+                converged=solution.converged,
+            )
+        return self
+
+    def _settings(self) -> Settings:
+        one_of(self.scale, "scale", ("joint", "sklearn", "mad"))
+        one_of(self.covariance, "covariance", ("sandwich", "classical", None))
+        one_of(self.fit_intercept, "fit_intercept", (True, False))
+        return Settings(
+            epsilon=positive(self.epsilon, "epsilon"),
+            scale=self.scale,
+            delta=None if self.delta is None else positive(self.delta, "delta"),
+            alpha=positive(self.alpha, "alpha", or_zero=True),
+            max_iter=whole(self.max_iter, "max_iter", 1),
+            tol=positive(self.tol, "tol", or_zero=True),
+        )
+
+    def _partitions(self, X: Any, y: Any, weights: Any, settings: Settings) -> Data:
+        from steadfit.linear.partitioned import PartitionedRows
+
+        if settings.scale == "mad" and settings.delta is None:
+            raise ValueError(
+                'scale="mad" needs a median of all the rows at every step, which is not done on '
+                'Dask: use scale="joint", or a fixed delta.'
+            )
+        return PartitionedRows.survey(self, X, y, weights, bool(self.fit_intercept))
+
+    def _obstacle(self, data: Data, rank: int) -> str:
+        """Why there will be no covariance, or nothing."""
+        if data.is_wide:
+            return f"The covariance was skipped: {data.frame.terms:,} coefficients are too many."
+        if self.covariance is None:
+            return "The covariance was skipped, as covariance=None asks."
+        return "" if has_freedom(data, rank) else NO_FREEDOM
+
+    def _title(self, settings: Settings) -> str:
+        parts = [f"epsilon {settings.epsilon:g}", f"{settings.scale} scale"]
+        if settings.delta is not None:
+            parts = [f"delta {settings.delta:g}"]
+        if settings.alpha:
+            parts.append(f"ridge {settings.alpha:g}")
+        if self.covariance:
+            parts.append(f"{self.covariance} errors")
+        return f"Huber regression ({', '.join(parts)})"

@@ -1,0 +1,278 @@
+"""The seam between the solvers and the data: sums over rows.
+
+`Rows` are in memory, dense or sparse, and can multiply by their design Z. `Data` is all that a
+solver may ask for: the sum of a function of `Rows` over however many pieces there are.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy import sparse
+from scipy.linalg import lapack
+
+from steadfit._base.inputs import Floats, frozen
+from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes, robust_deviation
+from steadfit._base.threads import map_chunks
+from steadfit.linear import blocks
+from steadfit.linear.frame import Frame
+
+_Sum = TypeVar("_Sum")
+_CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
+_NO_WEIGHTS = frozen(np.empty(0))
+_WIDE = 2000
+
+
+def add(parts: Sequence[Any]) -> Any:
+    """The sum of numbers, of arrays, or item by item of tuples of them."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], tuple):
+        return tuple(add(items) for items in zip(*parts, strict=True))
+    return sum(parts)
+
+
+def triangle(parts: Sequence[Floats]) -> Floats:
+    """The R in a QR factorisation of `parts`, stacked."""
+    stacked = np.vstack(parts)
+    if not stacked.size:
+        return stacked
+    return np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])
+
+
+class Data(Protocol):
+    """Rows in a frame, wherever they are kept."""
+
+    frame: Frame
+    count: int
+    weight: float  #: The rows' total weight.
+    is_wide: bool  #: Whether a Gram matrix is too large to form.
+    is_remote: bool  #: Whether reading the rows costs more than any sum over them.
+
+    def reduce(
+        self, function: Callable[..., _Sum], *args: Any, combine: Callable[..., _Sum] = add
+    ) -> _Sum:
+        """`function(rows, *args)` for each piece, combined."""
+
+    def reframe(self, frame: Frame) -> Self:
+        """The same rows in another frame."""
+
+    def sample(self) -> "Rows":
+        """Some of the rows in memory, or all if they are few, with the weight of them all."""
+
+    def sizes(self, theta: Floats, positions: Floats) -> Floats:
+        """The absolute residuals at `positions` along their cumulative weight."""
+
+    def deviation(self, theta: Floats) -> float:
+        """The normalised median absolute residual."""
+
+
+class Rows(ABC):
+    """Rows in memory. `y` is the target in the frame's coordinates."""
+
+    is_remote = False
+    is_wide = False
+
+    def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
+        self.X, self.target, self.frame, self.count = X, target, frame, len(target)
+        self.y = frozen(frame.target(target))
+        self.weights = None if weights is None else frozen(weights)
+        self.weight = float(self.count if weights is None else weights.sum())
+        self._residuals = np.empty(self.count)
+        self._theta: Floats | None = None  # Whose residuals those are.
+
+    @abstractmethod
+    def fitted(self, theta: Floats) -> Floats:
+        """Zθ."""
+
+    @abstractmethod
+    def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
+        """Σv·zzᵀ for the first `grams` lines v of `factors`, and Σv·z for the others."""
+
+    @abstractmethod
+    def squares(self, factors: Floats) -> Floats:
+        """The diagonal of Σv·zzᵀ."""
+
+    @abstractmethod
+    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats: ...
+
+    def huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
+        """Σwψz, Σwψr, Σwψ² and the weight inside the threshold, for ψ = clip(r/σ, ±ε)."""
+        self._theta = theta
+        return self._huber_sums(theta, epsilon, sigma)
+
+    def residuals(self, theta: Floats) -> Floats:
+        """y − Zθ, valid until the next pass."""
+        if theta is not self._theta:
+            self._theta = theta
+            np.subtract(self.y, self.fitted(theta), out=self._residuals)
+        return self._residuals
+
+    def weigh(self, factors: Floats) -> Floats:
+        """`factors`, multiplied in place by the rows' weights."""
+        if self.weights is not None:
+            factors *= self.weights
+        return factors
+
+    def reduce(
+        self, function: Callable[..., _Sum], *args: Any, combine: Callable[..., _Sum] = add
+    ) -> _Sum:
+        return function(self, *args)
+
+    def reframe(self, frame: Frame) -> Self:
+        return type(self)(self.X, self.target, self.weights, frame)
+
+    def sample(self) -> "Rows":
+        terms = self.frame.terms
+        size = min(max(300 * terms, self.count // 32), self.count // 6)
+        if self.count < 20_000 or size < 50 * terms:
+            return self
+        # One row from each run, at a place that no period in the data follows.
+        run, runs = self.count // size, np.arange(size)
+        rows = runs * self.count // size + (runs * 0.6180339887498949 % 1 * run).astype(np.int64)
+        weights = np.ones(size) if self.weights is None else self.weights[rows]
+        if np.count_nonzero(weights) < 25 * terms:
+            return self
+        weights *= self.weight / weights.sum()
+        return type(self)(self.X[rows], self.target[rows], weights, self.frame)
+
+    def sizes(self, theta: Floats, positions: Floats) -> Floats:
+        return ranked_sizes(self.residuals(theta), self.weights, positions)
+
+    def deviation(self, theta: Floats) -> float:
+        return robust_deviation(self.residuals(theta), self.weights)
+
+    def rough_deviation(self, theta: Floats) -> float:
+        """`deviation` without regard to the sizes of the weights, which spares a sort."""
+        residuals = self.residuals(theta)
+        sizes = np.abs(residuals if self.weights is None else residuals[self.weights > 0])
+        sizes.partition(len(sizes) // 2)
+        return float(sizes[len(sizes) // 2]) / NORMAL_MEDIAN
+
+
+class DenseRows(Rows):
+    """A NumPy array, which is never copied whole."""
+
+    def __init__(self, X: Floats, target: Floats, weights: Floats | None, frame: Frame) -> None:
+        if min(X.strides) < 0 or not X.flags.aligned:
+            X = np.ascontiguousarray(X)
+        super().__init__(X, target, weights, frame)
+        terms, used = frame.terms, frame.columns
+        self.is_wide = terms > max(_WIDE, self.count)
+        self._chunk = blocks.BLOCK * max(_CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1)
+        step, across = (stride // 8 for stride in X.strides)
+        if X.flags.forc:
+            flat = X.ravel("K")
+        else:
+            flat = as_strided(X, ((len(X) - 1) * step + (X.shape[1] - 1) * across + 1,), (8,))
+        shifts = np.array([frame.centre[used], frame.gain[used]])
+        self._layout = frozen(flat), step, used * across, shifts
+
+    def _map(self, work: Callable[..., _Sum]) -> list[_Sum]:
+        """`work(layout, rows)` for each chunk, where `layout` tells a compiled pass how to read."""
+
+        def run(start: int, stop: int) -> _Sum:
+            flat, step, offsets, shifts = self._layout
+            if self.frame.basis is None:
+                return work((flat[start * step :], step, offsets, shifts), slice(start, stop))
+            Z, terms = self.frame.design(self.X[start:stop]), self.frame.terms
+            shifts = np.array([np.zeros(terms), np.ones(terms)])
+            layout = frozen(Z.T.ravel()), 1, np.arange(terms) * len(Z), shifts
+            return work(layout, slice(start, stop))
+
+        return map_chunks(run, self.count, self._chunk)
+
+    def fitted(self, theta: Floats) -> Floats:
+        fitted = np.empty(self.count)
+        self._map(lambda layout, rows: blocks.fitted_pass(*layout, theta, fitted[rows]))
+        return fitted
+
+    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
+        weights = _NO_WEIGHTS if self.weights is None else self.weights
+
+        def work(layout: Any, rows: slice) -> Floats:
+            values = self.y[rows], weights[rows], theta, epsilon, sigma, self._residuals[rows]
+            return blocks.huber_pass(*layout, *values)
+
+        sums: Floats = add(self._map(work))
+        return sums
+
+    def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
+        terms = self.frame.terms
+        padded = -(-terms // 4) * 4
+
+        def work(layout: Any, rows: slice) -> tuple[Floats, Floats]:
+            sums = np.zeros((grams, padded, padded)), np.zeros((len(factors) - grams, terms))
+            blocks.moments_pass(*layout, factors, rows.start, rows.stop - rows.start, *sums)
+            return sums
+
+        matrices, products = add(self._map(work))
+        return matrices[:, :terms, :terms], products
+
+    def squares(self, factors: Floats) -> Floats:
+        def work(start: int, stop: int) -> Floats:
+            return factors[start:stop] @ self.frame.design(self.X[start:stop]) ** 2
+
+        sums: Floats = add(map_chunks(work, self.count, 64))
+        return sums
+
+    def triangle(self, balanced: bool) -> Floats:
+        """The R of √w·Z. `balanced` shrinks huge rows, which changes no column's independence."""
+
+        def work(start: int, stop: int) -> Floats:
+            Z = self.frame.design(self.X[start:stop])
+            if balanced:
+                Z /= np.abs(Z).max(axis=1, initial=100.0, keepdims=True) / 100
+            if self.weights is not None:
+                Z *= np.sqrt(self.weights[start:stop, None])
+            return triangle([Z])
+
+        terms = self.frame.terms
+        return triangle(map_chunks(work, self.count, max((1 << 16) // (terms + 1), 8 * terms)))
+
+
+class SparseRows(Rows):
+    """A CSR matrix. Centring at most doubles its entries."""
+
+    def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
+        super().__init__(X, target, weights, frame)
+        used, ones = frame.columns, sparse.csr_array(np.ones((self.count, 1)))
+        Z = sparse.csr_array(X if len(used) == X.shape[1] else X[:, used])
+        Z = Z - ones @ sparse.csr_array(frame.centre[None, used])
+        Z.data *= frame.gain[used][Z.indices]
+        self.Z = sparse.hstack([ones, Z], format="csr") if frame.intercept else Z
+        self._transposed = self.Z.T.tocsr()
+        self.is_wide = frame.terms > _WIDE
+
+    def fitted(self, theta: Floats) -> Floats:
+        return np.asarray(self.Z @ theta)
+
+    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
+        scores, totals = self.fitted(theta), np.zeros(3)
+        weights = _NO_WEIGHTS if self.weights is None else self.weights
+        blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
+        return np.concatenate([self._transposed @ scores, totals])
+
+    def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
+        left, matrices = self._transposed, np.empty((grams, self.frame.terms, self.frame.terms))
+        for matrix, factor in zip(matrices, factors, strict=False):
+            entries = left.data * factor[left.indices], left.indices, left.indptr
+            (sparse.csr_array(entries, shape=left.shape) @ self.Z).toarray(out=matrix)
+        return matrices, (left @ factors[grams:].T).T
+
+    def squares(self, factors: Floats) -> Floats:
+        return np.asarray(self._transposed.power(2) @ factors)
+
+
+def weight_factor(total: float, present: int) -> float:
+    """What brings the mean of the `present` positive weights up to 1, if it is below."""
+    return max(1.0, present / total)
+
+
+def rows_of(X: Any, y: Floats, weights: Floats | None, frame: Frame) -> Rows:
+    """Dense or sparse rows, with weights that average below 1 rescaled."""
+    if weights is not None:
+        weights = weights * weight_factor(weights.sum(), int(np.count_nonzero(weights)))
+    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(X, y, weights, frame)
