@@ -1,0 +1,96 @@
+"""What the user hears: notes and progress on standard error, and mistakes as one sentence."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+class UserError(ValueError):
+    """Something the user can put right. The message says what, and how."""
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters by which a cell could steer the terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def show(text: str = "") -> None:
+    """Print a result."""
+    print(printable(text))
+
+
+def show_json(result: dict[str, Any]) -> None:
+    """Print a result as strict JSON, in which NaN and infinity are null."""
+
+    def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(plain(result), indent=2))
+
+
+def note(text: str) -> None:
+    """Print a message."""
+    print(printable(text), file=sys.stderr)
+
+
+def quote(cell: object) -> str:
+    """A cell or name in quotes, cut to a readable length."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """'a, b and c', or the first few and a count of the rest."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row' or '2 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def grid(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 0) -> str:
+    """Aligned columns. The first `labels` are set left, and the rest right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index < labels else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in (header, *rows)
+    )
+
+
+@contextmanager
+def working(task: str) -> Iterator[None]:
+    """Show a moving bar and the time taken while the block runs, if anyone is watching."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as progress:
+        progress.add_task(printable(task), total=None)
+        yield
