@@ -1,0 +1,147 @@
+"""Every engine against the naive reference, on data chosen to strain it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from naive import Naive
+
+from steadfit import LocalRegressor, lowess
+from steadfit.local import engines
+from steadfit.local.kernels import KERNELS
+from steadfit.local.problem import RANK, SLOPES, UNSOLVED, VARIANCE
+from steadfit.local.smoother import new_smoother
+
+SHAPES = {
+    "uniform": lambda rng, size: rng.uniform(size=size),
+    "skewed": lambda rng, size: rng.lognormal(sigma=1.5, size=size),
+    "tied": lambda rng, size: rng.integers(0, 9, size=size).astype(float),
+    "clustered": lambda rng, size: rng.integers(0, 4, size=size) + 0.01 * rng.normal(size=size),
+    "gap": lambda rng, size: rng.uniform(size=size) + 30 * (rng.uniform(size=size) < 0.4),
+    "offset": lambda rng, size: 1e9 + rng.integers(0, 4096, size=size) / 64,
+}
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+
+
+def sample(seed, shape, rows, features):
+    rng = np.random.default_rng(seed)
+    X = SHAPES[shape](rng, (rows, features))
+    y = np.sin(3 * (X - X.mean(0)) / X.std(0)).sum(axis=1) + 0.3 * rng.normal(size=rows)
+    weights = rng.uniform(0.2, 3, rows) * (rng.uniform(size=rows) > 0.15)
+    return X, y, weights, np.vstack([X[:20], SHAPES[shape](rng, (10, features))])
+
+
+@seeded
+@given(
+    seed=st.integers(0, 10**6),
+    shape=st.sampled_from(list(SHAPES)),
+    rows=st.integers(40, 400),
+    features=st.sampled_from([1, 1, 2, 3]),
+    degree=st.integers(0, 2),
+    kernel=st.sampled_from(KERNELS),
+    span=st.sampled_from([0.25, 0.5, 0.8, 1.0, 3.0]),
+    alpha=st.sampled_from([0.0, 0.0, 0.05]),
+    weighted=st.booleans(),
+)
+def test_fit_matches_the_definition(
+    seed, shape, rows, features, degree, kernel, span, alpha, weighted
+):
+    X, y, weights, queries = sample(seed, shape, rows, features)
+    options = {"span": span, "degree": degree, "kernel": kernel, "alpha": alpha}
+    weights = weights if weighted else None
+    expected = Naive(**options).fit(X, y, weights).predict(queries)
+    found = LocalRegressor(**options).fit(X, y, weights).predict(queries)
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
+
+
+@settings(seeded, max_examples=25)
+@given(
+    seed=st.integers(0, 10**6),
+    shape=st.sampled_from(list(SHAPES)),
+    features=st.integers(1, 2),
+    degree=st.integers(0, 2),
+    span=st.sampled_from([0.3, 0.7]),
+)
+def test_robust_fit_matches_the_definition(seed, shape, features, degree, span):
+    X, y, weights, queries = sample(seed, shape, 120, features)
+    y[::11] += 25
+    options = {"span": span, "degree": degree, "robust_iterations": 2}
+    expected = Naive(**options).fit(X, y, weights).predict(queries)
+    found = LocalRegressor(**options).fit(X, y, weights).predict(queries)
+    np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("bandwidth", [0.45, [0.3, 0.8]])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_bandwidth_fit_and_slopes_match_the_definition(kernel, bandwidth, degree):
+    X, y, weights, queries = sample(1, "uniform", 300, 2)
+    options = {"bandwidth": bandwidth, "degree": degree, "kernel": kernel, "alpha": 0.01}
+    naive, model = Naive(**options).fit(X, y, weights), LocalRegressor(**options).fit(X, y, weights)
+    np.testing.assert_allclose(model.predict(queries), naive.predict(queries), atol=1e-10)
+    np.testing.assert_allclose(model.slopes(queries), naive.slopes(queries), atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("span", [0.02, 0.04, 0.5])
+def test_undetermined_polynomials_take_the_smallest_coefficients(degree, span):
+    rng = np.random.default_rng(3)
+    a, b, dummy = rng.normal(size=150), rng.normal(size=150), rng.uniform(size=150) < 0.1
+    X, y = np.column_stack([a, b, 2 * a - b, dummy]), np.sin(a) + b**2 + dummy
+    queries = np.vstack([X[:10], rng.normal(size=(10, 4))])
+    naive = Naive(span=span, degree=degree).fit(X, y)
+    model = LocalRegressor(span=span, degree=degree).fit(X, y)
+    np.testing.assert_allclose(model.predict(queries), naive.predict(queries), atol=1e-8)
+    np.testing.assert_allclose(model.slopes(queries), naive.slopes(queries), atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("degree", [1, 2])
+def test_sliding_sums_hold_over_many_rows(shape, degree):
+    X, y, _, _ = sample(5, shape, 20_000, 1)
+    check = np.argsort(X[:, 0])[np.r_[0:20_000:700, -3:0]]
+    expected = Naive(span=0.3, degree=degree).fit(X, y).predict(X[check])
+    found = lowess(X[:, 0], y, span=0.3, degree=degree, robust_iterations=0)
+    np.testing.assert_allclose(found[check], expected, atol=1e-9)
+
+
+def test_a_huge_outlier_leaves_no_trace_once_it_is_out_of_the_window():
+    X, y, _, _ = sample(6, "uniform", 5000, 1)
+    clean = lowess(X[:, 0], y, span=0.1, robust_iterations=0)
+    y[np.argmin(abs(X[:, 0] - 0.2))] = 1e15
+    away = X[:, 0] > 0.27
+    found = lowess(X[:, 0], y, span=0.1, robust_iterations=0)
+    np.testing.assert_allclose(found[away], clean[away], atol=1e-10)
+
+
+@pytest.mark.parametrize("height", [VARIANCE + 1, SLOPES + 1])
+@pytest.mark.parametrize("alpha", [0.0, 0.01])
+@pytest.mark.parametrize("kernel", range(3))
+def test_the_three_routes_give_one_table(monkeypatch, kernel, alpha, height):
+    X, y, weights, queries = sample(7, "skewed", 900, 1)
+    weights += 0.1
+
+    def table():
+        smoother = new_smoother(X, y, weights, kernel, 2, span=0.2, alpha=alpha)
+        variances = 1 / smoother.weights if height == VARIANCE + 1 else None
+        table = smoother.exact(queries, height, variances)
+        table[0] += smoother.level
+        return table
+
+    sliding = table()
+    monkeypatch.setattr(engines, "SlidingEngine", engines.TiledEngine)
+    np.testing.assert_allclose(table(), sliding, rtol=1e-7, atol=1e-9)
+    monkeypatch.setattr(engines, "fit_tiled", lambda *call: call[-1][RANK].fill(UNSOLVED))
+    np.testing.assert_allclose(table(), sliding, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("features", [2, 5])
+@pytest.mark.parametrize("shape", ["uniform", "tied", "clustered", "skewed"])
+def test_neighbour_distances_are_exact(shape, features):
+    X, _, _, _ = sample(8, shape, 9000, features)
+    engine = engines.TiledEngine(X)
+    np.testing.assert_array_equal(engine.points.T, X[engine.order])
+    _, queries = engine.arrange(X[:150] + 0.25)
+    distances = np.sort(np.linalg.norm(queries.T[:, None] - X, axis=2), axis=1)
+    for k in (1, 2, 100, 2700, 9000):
+        np.testing.assert_allclose(engine.distance(queries, k), distances[:, k - 1], rtol=1e-14)

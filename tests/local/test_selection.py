@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from naive import Naive
+
+from steadfit import LocalRegressor, lowess
+
+
+def wave(seed, rows=300, features=1):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(rows, features))
+    truth = np.sin(9 * X[:, 0])
+    return X, truth + 0.3 * rng.normal(size=rows), truth
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))
+
+
+@pytest.mark.parametrize(
+    ("features", "options"),
+    [
+        (1, {}),
+        (1, {"degree": 2, "alpha": 0.01}),
+        (1, {"degree": 0, "kernel": "uniform"}),
+        (2, {}),
+        (2, {"degree": 2, "kernel": "gaussian", "alpha": 0.01}),
+        (1, {"bandwidth": "auto", "degree": 0, "kernel": "gaussian"}),
+        (1, {"bandwidth": "auto", "degree": 0}),
+    ],
+)
+def test_scores_equal_brute_force_leave_one_out(features, options):
+    X, y, _ = wave(0, 70, features)
+    weights = np.random.default_rng(1).uniform(0.5, 2, 70)
+    model = LocalRegressor(**options).fit(X, y, weights)
+    parameter, candidates, scores = model.selection_
+    for candidate, score in zip(candidates, scores, strict=True):
+        errors = Naive(**{**options, parameter: candidate}).fit(X, y, weights).leave_one_out()
+        assert score == pytest.approx(np.average(errors**2, weights=weights), rel=1e-7)
+    assert getattr(model, f"{parameter}_") == pytest.approx(candidates[scores.argmin()])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bandwidth": "auto", "kernel": "gaussian", "alpha": 0.01}]
+)
+@pytest.mark.parametrize("features", [1, 2])
+def test_the_choice_ignores_units_and_can_be_given_back(options, features):
+    X, y, _ = wave(1, features=features)
+    units = np.array([1e-6, 1e5])[:features]
+    model = LocalRegressor(**options).fit(X, y)
+    moved = LocalRegressor(**options).fit(X * units + 3 * units, 1e4 * y - 7)
+    np.testing.assert_allclose(
+        moved.predict(X * units + 3 * units), 1e4 * model.predict(X) - 7, 1e-6
+    )
+    given = LocalRegressor(**{**options, "span": model.span_, "bandwidth": model.bandwidth_})
+    np.testing.assert_allclose(given.fit(X, y).predict(X), model.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [8, 1e9])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_choice_survives_outliers(seed, size):
+    X, y, truth = wave(seed)
+    y[::10] += size
+    assert rmse(lowess(X[:, 0], y, span="auto"), truth) < 0.12
+
+
+@pytest.mark.parametrize("features", [1, 2])
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_the_choice_survives_duplicated_rows(features, decimals):
+    X, y, _ = wave(2, features=features)
+    X = X.round(decimals)
+    once = LocalRegressor().fit(X, y).predict(X)
+    thrice = LocalRegressor().fit(np.tile(X, (3, 1)), np.tile(y, 3)).predict(X)
+    assert rmse(once, thrice) < 0.04
+
+
+def test_rows_that_agree_by_chance_are_not_copies():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 12, 6000)
+    chance = 0.5 + 0.4 * np.sin(2.0 * x)
+    fits = lowess(x, rng.uniform(size=6000) < chance, span="auto", robust_iterations=0)
+    assert rmse(fits, chance) < 0.04
+
+
+@pytest.mark.parametrize(("rows", "features"), [(100_000, 1), (6000, 2)])
+def test_large_data_is_scored_on_a_sample(rows, features):
+    X, y, truth = wave(3, rows, features)
+    assert (
+        rmse(LocalRegressor().fit(X, y).predict(X[:500]), truth[:500]) < 0.06 / (3 - features) ** 2
+    )
+
+
+def test_an_exact_line_gets_the_widest_span():
+    X = wave(4)[0]
+    assert LocalRegressor().fit(X, 3 * X[:, 0] + 1).span_ == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"span": 0.3}, {"bandwidth": "auto"}, {"robust_iterations": 2}]
+)
+def test_the_learned_metric_finds_the_relevant_column(options):
+    X, y, truth = wave(5, 600, 5)
+    model = LocalRegressor(metric="learned", **options).fit(X[:400], y[:400])
+    plain = LocalRegressor(**options).fit(X[:400], y[:400])
+    assert model.feature_weights_[0] > 4 * model.feature_weights_[1:].max()
+    assert model.alpha_ > 0
+    assert rmse(model.predict(X[400:]), truth[400:]) < 0.6 * rmse(
+        plain.predict(X[400:]), truth[400:]
+    )
+
+
+def test_a_given_ridge_is_kept():
+    X, y, _ = wave(6, 100, 3)
+    assert LocalRegressor(metric="learned", alpha=0.123).fit(X, y).alpha_ == 0.123
