@@ -6,12 +6,14 @@ absolute residual over Φ⁻¹(0.75), and also beyond what rounding could have m
 
 import numpy as np
 
-from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.order import median_abs
 
 #: Φ⁻¹(0.75): the median absolute value of a standard normal variable.
 NORMAL_MEDIAN = 0.6744897501960817
 EPSILON = float(np.finfo(np.float64).eps)
+#: A position this near to where two rows meet, along their cumulative weight, lies between them.
+SLACK = 1e-12
 _CUTOFF = 3.0
 _ROUNDING = 64 * EPSILON
 
@@ -53,14 +55,9 @@ def ranked_sizes(values: Floats, weights: Floats | None, positions: Floats) -> F
     else:
         sizes, weights = sizes[weights > 0], weights[weights > 0]
         order = sizes.argsort()
-        sizes, (lower, upper) = sizes[order], straddle(weights[order].cumsum(), positions)
+        sizes, cumulative = sizes[order], weights[order].cumsum()
+        lower, upper = cumulative.searchsorted(np.outer([1 - SLACK, 1 + SLACK], positions))
     return np.asarray(sizes.take(lower, mode="clip") / 2 + sizes.take(upper, mode="clip") / 2)
-
-
-def straddle(cumulative: Floats, positions: Floats) -> tuple[Integers, Integers]:
-    """The item at each position, twice, or the two items that meet there to within rounding."""
-    slack = 1e-12 * positions
-    return cumulative.searchsorted(positions - slack), cumulative.searchsorted(positions + slack)
 
 
 def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:

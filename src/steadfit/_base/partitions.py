@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, as_vector
 from steadfit._base.threads import serial, serial_blas
 
 _FAN_IN = 16
@@ -24,7 +24,51 @@ def partitions_of(collection: Any) -> list[Any]:
         if any(count > 1 for count in collection.numblocks[1:]):
             collection = collection.rechunk(whole_rows)
         return list(collection.to_delayed().ravel())
-    return list(collection.to_delayed())
+    # A full optimisation merges small files by the share of columns read, so X and y would differ.
+    return list(collection.simplify().to_delayed(optimize_graph=False))
+
+
+def aligned(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
+    """Each partition of X with the same rows of each of `columns`, which may be None."""
+    parts = [partitions_of(X)]
+    for name, column in columns.items():
+        if column is None:
+            parts.append([None] * len(parts[0]))
+            continue
+        own = partitions_of(column) if is_dask(column) else []
+        known = [_known_lengths(collection) for collection in (X, column)]
+        if len(own) != len(parts[0]) or (all(known) and known[0] != known[1]):
+            own = _cut(column, name, known[0] or _lengths(parts[0]))
+        parts.append(own)
+    return list(zip(*parts, strict=True))
+
+
+def _known_lengths(collection: Any) -> tuple[int, ...]:
+    lengths = collection.chunks[0] if is_dask(collection) and hasattr(collection, "chunks") else ()
+    return () if np.isnan(lengths).any() else tuple(lengths)
+
+
+def _lengths(parts: list[Any]) -> tuple[int, ...]:
+    import dask
+
+    return tuple(dask.compute(*(dask.delayed(len)(part) for part in parts)))
+
+
+def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any]:
+    """One value per row, in partitions of these lengths."""
+    import dask
+    import dask.array as da
+
+    if is_dask(column):
+        parts = partitions_of(column)
+        vectors = [dask.delayed(as_vector)(part, name, check_finite=False) for part in parts]
+        array = join(vectors, _known_lengths(column) or _lengths(parts), np.float64)
+    else:
+        values = np.full(sum(lengths), column) if np.isscalar(column) else column
+        array = da.from_array(as_vector(values, name, check_finite=False), chunks=-1)
+    if len(array) != sum(lengths):
+        raise ValueError(f"{name} has {len(array)} values for {sum(lengths)} rows.")
+    return partitions_of(array.rechunk((lengths,)))
 
 
 def blank_row(X: Any) -> Any:
@@ -87,7 +131,7 @@ def predict_lazily(model: Any, X: Any) -> Any:
         light._flags = None  # One per training row, and no use in predicting.
     shared = opaque(light)
     parts = [dask.delayed(alone)(_predict, shared, part) for part in partitions_of(X)]
-    return join(parts, X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts), np.float64)
+    return join(parts, _known_lengths(X) or [np.nan] * len(parts), np.float64)
 
 
 def _predict(model: Any, part: Any) -> Floats:

@@ -11,6 +11,7 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
 from steadfit._base.lanes import (
     WIDTH,
+    Lanes,
     first,
     load,
     load_first,
@@ -27,6 +28,12 @@ BLOCK = 256
 STRIP = 4 * WIDTH
 _LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache sets.
 _FAR = 1e3
+
+
+@compiled
+def weights_at(weights: Floats, i: int, left: int) -> Lanes:
+    """The weights of the next lanes, of which `left` are rows. Empty `weights` stand for ones."""
+    return load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
 
 
 @compiled
@@ -130,14 +137,14 @@ def huber_scores(
 ) -> None:
     """Replace `fitted` by w·ψ, with ψ = clip(r/σ, ±ε), and add Σwψr, Σwψ² and Σw[|r| < εσ].
 
-    Empty `weights` stand for ones. A row whose y lies far out has the constant ε|y| taken off its
-    ψr, without rounding. Otherwise one huge outlier would hide every change in the cost.
+    A row whose y lies far out has the constant ε|y| taken off its ψr, without rounding.
+    Otherwise one huge outlier would hide every change in the cost.
     """
     linear = squares = inside = spread(0.0)
     count, inverse, far = len(y), 1.0 / sigma, _FAR * max(epsilon, 1.0)
     for i in range(0, count, WIDTH):
         left = count - i
-        weight = load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
+        weight = weights_at(weights, i, left)
         fit, value = load_first(fitted, i, left), load_first(y, i, left)
         residual = value - fit
         psi = huber_slope(residual * inverse, epsilon)

@@ -49,7 +49,7 @@ def huber_root(solution: Solution, kind: str, deviation: float) -> Floats:
     else:
         bread, meat = share * grams[0], grams[1]
         if not is_well_conditioned(with_penalty(bread, penalty, sigma)):
-            bread = _filled(bread, share * data.reduce(_reweighted, theta, window))
+            bread = filled(bread, share * data.reduce(_reweighted, theta, window))
     root = solve_definite(with_penalty(bread, penalty, sigma), root_of(meat))
     return np.asarray(sigma * np.sqrt(n / (n - solution.rank)) * root)
 
@@ -75,7 +75,7 @@ def _reweighted(rows: Rows, theta: Floats, window: float) -> Floats:
     return np.asarray(rows.moments(rows.weigh(factors[None]), 1)[0][0])
 
 
-def _filled(bread: Floats, reweighted: Floats) -> Floats:
+def filled(bread: Floats, reweighted: Floats) -> Floats:
     """`bread`, with the `reweighted` Gram matrix in the directions where no row is inside.
 
     Such is a rare level whose rows lie on both sides of the fit, all beyond the threshold.

@@ -7,8 +7,9 @@ from scipy.special import stdtrit
 
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.jit import compiled
-from steadfit._base.lanes import WIDTH, first, load_first, spread, total, where
+from steadfit._base.lanes import WIDTH, load_first, spread, total
 from steadfit._base.outliers import NORMAL_MEDIAN, is_outlier
+from steadfit.linear.blocks import weights_at
 from steadfit.linear.rows import Data, Rows
 from steadfit.losses import bisquare_weight
 
@@ -67,8 +68,7 @@ def flag(rows: Rows, theta: Floats, deviation: float) -> Booleans:
 def variation(rows: Rows, theta: Floats, scale: float) -> Floats:
     """Σv, Σvy, Σvy² and Σvr², where v is a row's weight times its residual's bisquare weight."""
     cutoff = max(BISQUARE_95 * scale, 4 * rows.frame.least_scale(theta))
-    weights = rows.y[:0] if rows.weights is None else rows.weights
-    return _variation(rows.residuals(theta), rows.y, weights, cutoff)
+    return _variation(rows.residuals(theta), rows.y, rows.compiled_weights, cutoff)
 
 
 def r_squared(sums: Floats, intercept: bool) -> float:
@@ -85,7 +85,7 @@ def _variation(residuals: Floats, y: Floats, weights: Floats, cutoff: float) -> 
     a = b = c = d = spread(0.0)
     for i in range(0, len(y), WIDTH):
         left = len(y) - i
-        weight = load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
+        weight = weights_at(weights, i, left)
         residual, value = load_first(residuals, i, left), load_first(y, i, left)
         weight *= bisquare_weight(residual * (1.0 / cutoff))
         a, b = a + weight, b + weight * value

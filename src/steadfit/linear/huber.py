@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from steadfit._base.inputs import Floats, one_of, positive, whole
-from steadfit._base.partitions import is_dask
+from steadfit._base.partitions import blank_row, is_dask
 from steadfit.linear.covariance import huber_root
 from steadfit.linear.diagnostics import measure_spread
 from steadfit.linear.frame import choose_frame
@@ -148,7 +148,10 @@ class HuberRegressor(LinearModel):
                 'scale="mad" needs a median of all the rows at every step, which is not done on '
                 'Dask: use scale="joint", or a fixed delta.'
             )
-        return PartitionedRows.survey(self, X, y, weights, bool(self.fit_intercept))
+        if y is None:
+            self._training_data(X, y, weights)
+        self._features(blank_row(X), reset=True, check_finite=False)
+        return PartitionedRows.survey(X, y, weights, bool(self.fit_intercept))
 
     def _obstacle(self, data: Data, rank: int) -> str:
         """Why there will be no covariance, or nothing."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -193,7 +193,7 @@ class LinearModel(Regressor):
             n_outliers, sums = np.count_nonzero(flags), diagnostics.variation(data, theta, bulk)
         else:
             n_outliers, sums = data.reduce(_tally, theta, deviation, bulk)
-            lazy_flags = data.map_rows(diagnostics.flag, theta, deviation)  # type: ignore[attr-defined]
+            lazy_flags = cast("Any", data).map_flags(diagnostics.flag, theta, deviation)
         restored = frame.restore(theta)
         coef, level = restored[1:], float(restored[0] + frame.origin)
         is_distant = np.abs(coef) @ np.abs(frame.centre) > 1e3 * (abs(level) + frame.unit)

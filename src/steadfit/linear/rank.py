@@ -13,7 +13,8 @@ from scipy.linalg import lapack, qr_delete, solve_triangular
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import EPSILON
-from steadfit.linear.rows import Data, DenseRows, Rows, SparseRows, triangle
+from steadfit.linear.ridge import triangle
+from steadfit.linear.rows import Data, DenseRows, Rows, SparseRows
 
 _Data = TypeVar("_Data", bound=Data)
 

@@ -1,5 +1,7 @@
 """Weighted ridge regression, by QR so that it loses no digits to the normal equations."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack, lstsq, solve_triangular
@@ -37,12 +39,12 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
         block = np.empty((stop - start, columns + 1), order="F")
         block[:, :-1], block[:, -1] = X[start:stop], y[start:stop]
         block *= roots[start:stop, None]
-        return _triangle(block)
+        return triangle([block])
 
     with serial_blas():
         parts = map_chunks(reduce, rows, max(_BLOCK_VALUES // columns, 16 * columns))
-    triangle = _triangle(np.vstack([*parts, np.sqrt(lam) * np.eye(columns, columns + 1)]))
-    R, projected = triangle[:columns, :-1], triangle[:columns, -1]
+    root = triangle([*parts, np.sqrt(lam) * np.eye(columns, columns + 1)])
+    R, projected = root[:columns, :-1], root[:columns, -1]
 
     # Rank is judged on columns of unit length, so that units play no part in it.
     lengths = np.hypot.reduce(R, axis=0)
@@ -57,7 +59,9 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
     return np.asarray(lstsq(span @ R, span @ projected, cond=1e-300)[0])
 
 
-def _triangle(matrix: Floats) -> Floats:
-    """The R of a QR factorisation."""
-    factors = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)[0]
-    return np.triu(factors[: matrix.shape[1]])
+def triangle(parts: Sequence[Floats]) -> Floats:
+    """The R in a QR factorisation of `parts`, stacked."""
+    stacked = np.vstack(parts) if len(parts) > 1 else parts[0]
+    if not stacked.size:
+        return stacked
+    return np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])

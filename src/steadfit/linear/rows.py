@@ -11,18 +11,19 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
-from scipy.linalg import lapack
 
 from steadfit._base.inputs import Floats, frozen
 from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes, robust_deviation
 from steadfit._base.threads import map_chunks
 from steadfit.linear import blocks
 from steadfit.linear.frame import Frame
+from steadfit.linear.ridge import triangle
 
 _Sum = TypeVar("_Sum")
 _CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
 _NO_WEIGHTS = frozen(np.empty(0))
-_WIDE = 2000
+#: The most coefficients for which a Gram matrix is always formed.
+MAX_TERMS = 2000
 
 
 def add(parts: Sequence[Any]) -> Any:
@@ -32,14 +33,6 @@ def add(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], tuple):
         return tuple(add(items) for items in zip(*parts, strict=True))
     return sum(parts)
-
-
-def triangle(parts: Sequence[Floats]) -> Floats:
-    """The R in a QR factorisation of `parts`, stacked."""
-    stacked = np.vstack(parts)
-    if not stacked.size:
-        return stacked
-    return np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])
 
 
 class Data(Protocol):
@@ -79,6 +72,7 @@ class Rows(ABC):
         self.X, self.target, self.frame, self.count = X, target, frame, len(target)
         self.y = frozen(frame.target(target))
         self.weights = None if weights is None else frozen(weights)
+        self.compiled_weights = _NO_WEIGHTS if self.weights is None else self.weights
         self.weight = float(self.count if weights is None else weights.sum())
         self._residuals = np.empty(self.count)
         self._theta: Floats | None = None  # Whose residuals those are.
@@ -160,7 +154,7 @@ class DenseRows(Rows):
             X = np.ascontiguousarray(X)
         super().__init__(X, target, weights, frame)
         terms, used = frame.terms, frame.columns
-        self.is_wide = terms > max(_WIDE, self.count)
+        self.is_wide = terms > max(MAX_TERMS, self.count)
         self._chunk = blocks.BLOCK * max(_CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1)
         step, across = (stride // 8 for stride in X.strides)
         if X.flags.forc:
@@ -190,7 +184,7 @@ class DenseRows(Rows):
         return fitted
 
     def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
-        weights = _NO_WEIGHTS if self.weights is None else self.weights
+        weights = self.compiled_weights
 
         def work(layout: Any, rows: slice) -> Floats:
             values = self.y[rows], weights[rows], theta, epsilon, sigma, self._residuals[rows]
@@ -244,14 +238,14 @@ class SparseRows(Rows):
         Z.data *= frame.gain[used][Z.indices]
         self.Z = sparse.hstack([ones, Z], format="csr") if frame.intercept else Z
         self._transposed = self.Z.T.tocsr()
-        self.is_wide = frame.terms > _WIDE
+        self.is_wide = frame.terms > MAX_TERMS
 
     def fitted(self, theta: Floats) -> Floats:
         return np.asarray(self.Z @ theta)
 
     def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
         scores, totals = self.fitted(theta), np.zeros(3)
-        weights = _NO_WEIGHTS if self.weights is None else self.weights
+        weights = self.compiled_weights
         blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
         return np.concatenate([self._transposed @ scores, totals])
 
@@ -271,8 +265,14 @@ def weight_factor(total: float, present: int) -> float:
     return max(1.0, present / total)
 
 
+def as_repeats(weights: Floats | None) -> Floats | None:
+    """`weights`, rescaled if they average below 1."""
+    if weights is None:
+        return None
+    return weights * weight_factor(weights.sum(), int(np.count_nonzero(weights)))
+
+
 def rows_of(X: Any, y: Floats, weights: Floats | None, frame: Frame) -> Rows:
-    """Dense or sparse rows, with weights that average below 1 rescaled."""
-    if weights is not None:
-        weights = weights * weight_factor(weights.sum(), int(np.count_nonzero(weights)))
-    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(X, y, weights, frame)
+    """Dense or sparse rows, whose weights count as repeats."""
+    kind = DenseRows if isinstance(X, np.ndarray) else SparseRows
+    return kind(X, y, as_repeats(weights), frame)

@@ -1,0 +1,120 @@
+"""The search for the S-estimate: the fit whose residuals have the least bisquare scale.
+
+That scale has many local minima. Fits through random rows find the lowest when some draw is free
+of outliers, which grows unlikely with many columns. So two Huber fits join them as starts: one to
+all the rows, and one to the half that lies closest together.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from steadfit._base.inputs import Floats, Integers, frozen
+from steadfit._base.threads import map_chunks
+from steadfit.linear.blocks import STRIP
+from steadfit.linear.huber_fit import Settings, fit_huber
+from steadfit.linear.objective import solve_definite
+from steadfit.linear.rank import plain_gram
+from steadfit.linear.rows import DenseRows
+from steadfit.linear.subsamples import improve
+
+_TRIALS = 750
+_ROUNDS = ((40, 3), (6, 200))  # How many of the best go on, and for how many steps.
+_SEARCHED_ROWS = 2000
+_ROWS_PER_TERM = 15
+_CHUNK_PRODUCTS = 1 << 25
+_NO_DRAWS = np.empty((0, 0), np.int64)
+_START = Settings(epsilon=1.345, scale="sklearn", delta=None, alpha=0.0, max_iter=8, tol=0.1)
+
+
+def candidates(data: DenseRows, target: float, random: np.random.RandomState) -> list[Floats]:
+    """The θ, best first, that may have the least scale, given that Σwχ must equal `target`."""
+    rows = _searched_rows(data, random)
+    Z, terms = rows.frame.design(rows.X), rows.frame.terms
+    lines = np.zeros((-(-terms // 4) * 4, -(-rows.count // STRIP) * STRIP + 8))
+    y, weights = np.zeros((2, lines.shape[1] - 8))
+    lines[:terms, : rows.count], y[: rows.count] = Z.T, rows.y
+    weights[: rows.count] = 1.0 if rows.weights is None else rows.weights
+    least = 4 * rows.frame.least_scale(np.ones(terms))
+    problem = lines, y, frozen(weights), rows.count, target * rows.weight / data.weight, least
+
+    def ranked(thetas: Floats, steps: int, draws: Integers = _NO_DRAWS) -> tuple[Floats, Floats]:
+        cutoffs = np.empty(len(thetas))
+
+        def work(start: int, stop: int) -> None:
+            improve(*problem, draws[start:stop], thetas[start:stop], cutoffs[start:stop], steps)
+
+        cost = rows.count * (terms + 6) ** 2 * min(steps, 30)
+        map_chunks(work, len(thetas), max(1, _CHUNK_PRODUCTS // cost))
+        order = cutoffs.argsort(kind="stable")
+        return thetas[order], cutoffs[order]
+
+    chances = None if rows.weights is None else rows.weights / rows.weight
+    draws = random.choice(rows.count, (_TRIALS, terms + 3), p=chances).astype(np.int64)
+    thetas = ranked(np.empty((_TRIALS, terms)), 1, draws)[0]
+    (kept, steps), (finalists, last_steps) = _ROUNDS
+    thetas = ranked(thetas[:kept], steps)[0]
+    thetas, cutoffs = ranked(np.vstack([*_huber_starts(rows, Z), thetas[:finalists]]), last_steps)
+
+    # A sample cannot tell close rivals apart, and the steps above stop short of the very least.
+    margin = 1.1 if rows.count < data.count else 1.0001
+    best = [thetas[0]]
+    for theta in thetas[1:][cutoffs[1:] < margin * cutoffs[0]]:
+        if all(np.abs(Z @ (theta - other)).max() > cutoffs[0] / 2 for other in best):
+            best.append(theta)
+    return best
+
+
+def _searched_rows(data: DenseRows, random: np.random.RandomState) -> DenseRows:
+    """The rows of positive weight or, if they are many, a sample weighted to stand for them.
+
+    A row's chance grows with its leverage, so that the sample holds every rare level.
+    """
+    terms, weights = data.frame.terms, data.weigh(np.ones(data.count))
+    chances = np.sign(weights)
+    if chances.sum() > _SEARCHED_ROWS + 2 * _ROWS_PER_TERM * terms:
+        share = _SEARCHED_ROWS / data.weight + _ROWS_PER_TERM * _leverages(data)
+        chances = np.minimum(weights * share, 1.0)
+    elif chances.all():
+        return data
+    rows = (random.random_sample(data.count) < chances).nonzero()[0]
+    return DenseRows(data.X[rows], data.target[rows], weights[rows] / chances[rows], data.frame)
+
+
+def _leverages(data: DenseRows) -> Floats:
+    """zᵀ(Σwzzᵀ)⁻¹z for each row."""
+    inverse = solve_definite(plain_gram(data), np.eye(data.frame.terms))
+
+    def work(start: int, stop: int) -> Floats:
+        Z = data.frame.design(data.X[start:stop]).T
+        return np.asarray(np.einsum("ji,ji->i", inverse @ Z, Z))
+
+    return np.concatenate(map_chunks(work, data.count, max(256, (1 << 16) // len(inverse))))
+
+
+def _huber_starts(rows: DenseRows, Z: Floats) -> list[Floats]:
+    """Huber fits to all the rows, and with the far half all but left out."""
+    distances = _distances(np.column_stack([Z, rows.y]))
+    middle = np.partition(distances, rows.count // 2)[rows.count // 2]
+    # The far rows keep a little weight, because a rare level may have no others.
+    central = rows.weigh(np.where(distances <= middle, 1.0, 1e-3 * (middle + 1) / (distances + 1)))
+    fits = [fit_huber(rows, _START)]
+    fits.append(fit_huber(DenseRows(rows.X, rows.target, central, rows.frame), _START))
+    return [fit.theta for fit in fits if fit.data.frame is rows.frame]
+
+
+def _distances(points: Floats) -> Floats:
+    """Squared Mahalanobis distances from the closest half of the rows, found by concentration."""
+    half = len(points) // 2
+    points = points - np.partition(points, half, axis=0)[half]
+    spreads = np.partition(np.abs(points), half, axis=0)[half]
+    points = np.clip(points[:, spreads > 0] / spreads[spreads > 0], -1e100, 1e100)
+    distances = np.einsum("ij,ij->i", points, points)
+    for _ in range(2 if points.size else 0):
+        near = points[distances.argpartition(half)[: half + 1]]
+        centre = near.mean(axis=0)
+        scatter = (near - centre).T @ (near - centre) / len(near)
+        ridge = np.diag(1e-4 * (1 + scatter.diagonal()))
+        root = np.linalg.cholesky(scatter + ridge)
+        whitened = solve_triangular(root, (points - centre).T, lower=True, check_finite=False)
+        distances = np.einsum("ji,ji->i", whitened, whitened)
+    return np.asarray(distances)
