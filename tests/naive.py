@@ -37,7 +37,6 @@ def operator(offsets, weights, degree, alpha):
     design = np.hstack(blocks) * roots[:, None]
     terms = design.shape[1]
     design = np.vstack([design, math.sqrt(alpha) * np.eye(terms)[1:]])
-    left = np.vstack([np.diag(roots), np.zeros((terms - 1, len(roots)))])
     parts = np.split(design, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
 
     # Each degree gets what the lower degrees cannot explain, with the smallest coefficients.
@@ -49,10 +48,11 @@ def operator(offsets, weights, degree, alpha):
         keep = s > 1e-9 * np.linalg.norm(part)
         inverses.append(vt[keep].T / s[keep] @ u[:, keep].T)
         basis = np.hstack([basis, u[:, keep]])
-    solved = []
+    solved, taken = [], design[:, :0]
     for part, inverse in zip(parts[::-1], inverses[::-1], strict=True):
-        solved.insert(0, inverse @ left)
-        left = left - part @ solved[0]
+        higher = inverse @ taken @ np.vstack(solved) if solved else 0.0
+        solved.insert(0, inverse[:, : len(roots)] * roots - higher)
+        taken = np.hstack([part, taken])
     return np.vstack(solved), basis.shape[1]
 
 

@@ -38,7 +38,9 @@ def assert_same_fit(model, X, y, weights=None):
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     place = {"host": "127.0.0.1", "local_directory": str(tmp_path_factory.mktemp("workers"))}
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, **place) as running:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, dashboard_address=None, **place
+    ) as running:
         yield running
 
 

@@ -151,5 +151,10 @@ def test_95_percent_intervals_cover_93_to_97(model, noise):
         model.fit(X, y)
         X, truth, y = draw(50)
         line, rows = model.predict_interval(X), model.predict_interval(X, kind="prediction")
-        held.append([abs(truth - line.fit) <= line.upper - line.fit, abs(y - rows.fit) <= rows.upper - rows.fit])
+        held.append(
+            [
+                abs(truth - line.fit) <= line.upper - line.fit,
+                abs(y - rows.fit) <= rows.upper - rows.fit,
+            ]
+        )
     assert_allclose(np.mean(held, axis=(0, 2)), 0.95, atol=0.02)

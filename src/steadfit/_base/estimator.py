@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from steadfit._base.inputs import Floats, as_vector, as_weights, require_finite
+from steadfit._base.inputs import Floats, as_vector, as_weights, require_finite, whole
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -24,6 +24,12 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def _check_fitted(self) -> None:
+        """Refuse fitted attributes that contradict each other, as those from a file may."""
+        features = whole(self.n_features_in_, "n_features_in_", 1)
+        if len(getattr(self, "feature_names_in_", range(features))) != features:
+            raise ValueError(f"feature_names_in_ does not hold {features} names.")
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True

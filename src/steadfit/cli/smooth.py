@@ -96,7 +96,7 @@ def _groups(labels: pl.Series) -> list[tuple[str | None, np.ndarray]]:
 
 
 def _axis(x: pl.Series) -> np.ndarray:
-    from steadfit.local.lowess import as_axis
+    from steadfit.local.axis import as_axis
 
     return as_axis(x)[:, None]
 

@@ -18,7 +18,7 @@ BISQUARE_95 = 4.685061
 _CONSISTENCY = 1.207617  # E[w(Z)]/E[Z²·w(Z)] for that bisquare's weight w and a normal Z.
 
 #: The levels at which the absolute residuals are kept, the median first.
-_LEVELS = np.array(
+LEVELS = np.array(
     [0.5, 0.1, 0.25, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.995, 0.999, 0.9999]
 )
 
@@ -27,7 +27,7 @@ class Spread(NamedTuple):
     """The size of the residuals, in the frame's units."""
 
     deviation: float  #: The normalised median absolute residual, or zero if that is rounding.
-    quantiles: Floats | None  #: The absolute residuals at `_LEVELS`.
+    quantiles: Floats | None  #: The absolute residuals at `LEVELS`.
 
 
 def measure_spread(data: Data, theta: Floats, with_quantiles: bool) -> Spread:
@@ -39,7 +39,7 @@ def measure_spread(data: Data, theta: Floats, with_quantiles: bool) -> Spread:
 
 def _positions(weight: float) -> Floats:
     """A new value falls below the k-th of n with probability k/(n + 1)."""
-    return np.minimum(_LEVELS * (weight + 1), weight) - 0.5
+    return np.asarray(np.minimum(LEVELS * (weight + 1), weight) - 0.5)
 
 
 def noise_margin(quantiles: Floats, scale: float, weight: float, rank: int, level: float) -> float:
@@ -48,8 +48,8 @@ def noise_margin(quantiles: Floats, scale: float, weight: float, rank: int, leve
     It comes from the residuals themselves, since heavy tails reach further than the scale
     suggests. Student's t fills in between their quantiles and carries on past the last.
     """
-    freedom, order = weight - rank, _LEVELS.argsort()
-    levels = np.minimum(_LEVELS, weight / (weight + 1))[order]
+    freedom, order = weight - rank, LEVELS.argsort()
+    levels = np.minimum(LEVELS, weight / (weight + 1))[order]
     scales = quantiles[order] / stdtrit(freedom, (1 + levels) / 2) * np.sqrt(weight / freedom)
     observed = float(np.interp(level, levels, scales))
     # A few residuals say little about the tail, so the scale stands in for the rows beyond them.
@@ -72,7 +72,7 @@ def variation(rows: Rows, theta: Floats, scale: float) -> Floats:
 
 
 def r_squared(sums: Floats, intercept: bool) -> float:
-    """The robust R² of Renaud and Victoria-Feser (2010), as `lmrob` reports it, from `variation`."""
+    """The robust R² of Renaud and Victoria-Feser (2010), as in `lmrob`, from `variation`."""
     weight, linear, squares, unexplained = sums.tolist()
     explained = squares - (linear**2 / weight if intercept and weight else 0.0) - unexplained
     if unexplained <= 1e-24 * weight:

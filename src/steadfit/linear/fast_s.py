@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.threads import map_chunks
 from steadfit.linear.blocks import STRIP
-from steadfit.linear.huber_fit import Settings, fit_huber
+from steadfit.linear.huber_fit import rough_fit
 from steadfit.linear.objective import solve_definite
 from steadfit.linear.rank import plain_gram
 from steadfit.linear.rows import DenseRows
@@ -23,7 +23,6 @@ _SEARCHED_ROWS = 2000
 _ROWS_PER_TERM = 15
 _CHUNK_PRODUCTS = 1 << 25
 _NO_DRAWS = np.empty((0, 0), np.int64)
-_START = Settings(epsilon=1.345, scale="sklearn", delta=None, alpha=0.0, max_iter=8, tol=0.1)
 
 
 def candidates(data: DenseRows, target: float, random: np.random.RandomState) -> list[Floats]:
@@ -86,7 +85,7 @@ def _leverages(data: DenseRows) -> Floats:
 
     def work(start: int, stop: int) -> Floats:
         Z = data.frame.design(data.X[start:stop]).T
-        return np.asarray(np.einsum("ji,ji->i", inverse @ Z, Z))
+        return np.asarray(np.abs(np.einsum("ji,ji->i", inverse @ Z, Z)))
 
     return np.concatenate(map_chunks(work, data.count, max(256, (1 << 16) // len(inverse))))
 
@@ -97,9 +96,7 @@ def _huber_starts(rows: DenseRows, Z: Floats) -> list[Floats]:
     middle = np.partition(distances, rows.count // 2)[rows.count // 2]
     # The far rows keep a little weight, because a rare level may have no others.
     central = rows.weigh(np.where(distances <= middle, 1.0, 1e-3 * (middle + 1) / (distances + 1)))
-    fits = [fit_huber(rows, _START)]
-    fits.append(fit_huber(DenseRows(rows.X, rows.target, central, rows.frame), _START))
-    return [fit.theta for fit in fits if fit.data.frame is rows.frame]
+    return [rough_fit(rows), rough_fit(DenseRows(rows.X, rows.target, central, rows.frame))]
 
 
 def _distances(points: Floats) -> Floats:

@@ -71,6 +71,15 @@ def fit_huber(data: Data, settings: Settings) -> Solution:
     return Solution(data, rank, newton.theta, newton.sigma, objective, newton.iterations, converged)
 
 
+def rough_fit(rows: Rows) -> Floats:
+    """A θ a few steps towards a fit with a narrow threshold: a start for other estimators."""
+    settings = Settings(1.345, "sklearn", None, 0.0, max_iter=8, tol=0.1)
+    theta = _start(rows, settings)[0]
+    newton = Newton(rows, theta, max(rows.rough_deviation(theta), 1e-4), settings.max_iter)
+    newton.minimise(_objective(rows, rows.frame.terms, settings), settings.tol)
+    return newton.theta
+
+
 def _is_ample(sample: Rows, data: Data) -> bool:
     return sample is not data and sample.count >= 20 * data.frame.terms
 

@@ -107,24 +107,27 @@ def _descend(
 
     (cost, cutoff), is_near = measure(theta), target is not None
     for iteration in range(1, max_iter + 1 if len(theta) else 0):
-        factors = rows.weigh(_bisquare(rows.residuals(theta), cutoff)[[0, 2, 1] if is_near else [0, 1]])
+        wanted = [0, 2, 1] if is_near else [0, 1]
+        factors = rows.weigh(_bisquare(rows.residuals(theta), cutoff)[wanted])
         grams, (pull,) = rows.moments(factors, len(factors) - 1)
         grams += 1e-12 * np.diag(grams[0].diagonal())  # A level with no row inside stays put.
-        step = solve_definite(grams[0], pull)
-        trial = None
-        if is_near:
-            unused = np.diag(grams[0].diagonal() == 0)
-            _, leap, failed = lapack.dposv(grams[1] + unused, pull)
-            if not failed and leap @ grams[0] @ leap <= (4 * _NEAR * cutoff) ** 2 * rows.weight:
-                trial = measure(moved := theta + leap)
-                step, trial = (leap, trial) if trial[0] <= cost * (1 + 1e-13) else (step, None)
-        theta = moved if trial else theta + step
-        cost, cutoff = trial or measure(theta)
+        step = _leap(grams, pull, (4 * _NEAR * cutoff) ** 2 * rows.weight) if is_near else None
+        if step is None or (trial := measure(moved := theta + step))[0] > cost * (1 + 1e-13):
+            step = solve_definite(grams[0], pull)
+            trial = measure(moved := theta + step)
+        theta, (cost, cutoff) = moved, trial
         length = np.sqrt(max(step @ grams[0] @ step, 0.0) / rows.weight)
         if length <= tol * cutoff / BISQUARE_95 + _least_cutoff(rows, theta) / 64:
             return Descent(theta, cutoff, iteration, True)
         is_near = length < _NEAR * cutoff / 4
     return Descent(theta, cutoff, max_iter if len(theta) else 0, not len(theta))
+
+
+def _leap(grams: Floats, pull: Floats, longest: float) -> Floats | None:
+    """Newton's step, if the loss curves upwards and Σw·Δr² stays within `longest`."""
+    reweighted, hessian = grams
+    _, step, failed = lapack.dposv(hessian + np.diag(reweighted.diagonal() == 0), pull)
+    return None if failed or step @ reweighted @ step > longest else np.asarray(step)
 
 
 def mm_root(rows: DenseRows, solution: MMSolution) -> Floats:

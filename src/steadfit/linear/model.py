@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from sklearn.exceptions import ConvergenceWarning
 
 from steadfit._base.estimator import Regressor
-from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.inputs import Booleans, Floats, require_shape
 from steadfit._base.interval import Interval, check_request, t_interval
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
@@ -55,7 +55,9 @@ class LinearModel(Regressor):
 
     def __getstate__(self) -> dict[str, Any]:
         # The lazy flags hold the training data, or the way to it.
-        return {name: item for name, item in super().__getstate__().items() if name != "_lazy_flags"}
+        return {
+            name: item for name, item in super().__getstate__().items() if name != "_lazy_flags"
+        }
 
     def predict(self, X: Any) -> Any:
         """The fitted value of each row of `X`. A Dask collection gives a lazy Dask array."""
@@ -116,6 +118,26 @@ class LinearModel(Regressor):
         totals = self.scale_, known.r_squared, known.n_outliers, known.n_rows
         table = estimate, stderr, t, p, lower, upper
         return Summary(known.title, terms, *table, level, *totals, self._notes(names))
+
+    def _check_fitted(self) -> None:
+        super()._check_fitted()
+        known, features = self._inference, self.n_features_in_
+        for name in ("intercept_", "scale_", "n_iter_"):
+            require_shape(getattr(self, name), name)
+        require_shape(known.level or 0.0, "level")
+        require_shape(known.weight - known.rank, "the degrees of freedom")
+        for name, value in (
+            ("coef_", self.coef_),
+            ("centre", known.centre),
+            ("dropped", known.dropped),
+        ):
+            require_shape(value, name, features)
+        if self._flags is not None:
+            require_shape(self._flags, "outliers_", known.n_rows)
+        if known.root is not None:
+            terms = known.has_intercept + features - int(known.dropped.sum())
+            require_shape(known.root, "root", terms, features + 1)
+            require_shape(known.quantiles, "quantiles", len(diagnostics.LEVELS))
 
     def _notes(self, names: list[str]) -> list[str]:
         known, notes = self._inference, []
@@ -190,7 +212,8 @@ class LinearModel(Regressor):
         frame, flags, lazy_flags = data.frame, None, None
         if isinstance(data, Rows):
             flags = diagnostics.flag(data, theta, deviation)
-            n_outliers, sums = np.count_nonzero(flags), diagnostics.variation(data, theta, bulk)
+            n_outliers = int(np.count_nonzero(flags))
+            sums = diagnostics.variation(data, theta, bulk)
         else:
             n_outliers, sums = data.reduce(_tally, theta, deviation, bulk)
             lazy_flags = cast("Any", data).map_flags(diagnostics.flag, theta, deviation)
@@ -223,7 +246,7 @@ class LinearModel(Regressor):
             rank=rank,
             weight=data.weight,
             n_rows=data.count,
-            n_outliers=int(n_outliers),
+            n_outliers=n_outliers,
             r_squared=diagnostics.r_squared(sums, frame.intercept),
             converged=bool(converged),
         )

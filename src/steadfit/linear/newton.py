@@ -50,7 +50,9 @@ class Newton:
     def minimise(self, objective: Objective, tol: float) -> bool:
         """Step until the residuals move by under `tol` × σ, in root mean square, or say not."""
         data, is_fresh, before = self.data, not self._may_update, math.inf
-        point = evaluate(data, objective, self.theta, self.sigma, self._damping if is_fresh else None)
+        point = evaluate(
+            data, objective, self.theta, self.sigma, self._damping if is_fresh else None
+        )
         while self.iterations < self.max_iter:
             self.iterations += 1
             hessian = self.hessian = point.hessian or self.hessian
@@ -83,7 +85,9 @@ class Newton:
 
         # With θ at its best, the cost near here is curvature·σ²/2s + (curvature/2 + slope)·s.
         slope, curvature = point.scale_gradient - coupling, max(hessian.corner - explained, 0.0)
-        ratio = math.sqrt(curvature / (curvature + 2 * slope)) if curvature > -2 * slope else math.inf
+        ratio = (
+            math.sqrt(curvature / (curvature + 2 * slope)) if curvature > -2 * slope else math.inf
+        )
         # Far from the best θ, a small σ would leave few rows inside, and only short steps.
         reach = self._reach if offset < max(point.inside, 1.0) else 2.0
         target = sigma * min(max(ratio, 1 / reach), self._reach) if slope else sigma

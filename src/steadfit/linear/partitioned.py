@@ -49,7 +49,9 @@ class PartitionedRows:
     def survey(cls, X: Any, y: Any, weights: Any, intercept: bool) -> Self:
         """Check and count the rows and draw a sample of them, in one pass."""
         if X.shape[1] >= MAX_TERMS:
-            raise ValueError(f"On Dask, X must have under {MAX_TERMS:,} columns, not {X.shape[1]:,}.")
+            raise ValueError(
+                f"On Dask, X must have under {MAX_TERMS:,} columns, not {X.shape[1]:,}."
+            )
         parts = aligned(X, y=y, sample_weight=weights)
         size = max(_SAMPLE_VALUES // (X.shape[1] + 3), 25 * X.shape[1])
         tasks = [dask.delayed(alone)(_survey, i, size, *part) for i, part in enumerate(parts)]
@@ -107,7 +109,7 @@ class PartitionedRows:
             steps = [a + (b - a) * k // 2048 for a, b in set(bits) for k in range(2049)]
             edges = np.unique(np.append(np.array(steps).view(np.float64), [-1.0, np.inf]))
         if ranges.size:
-            found = self.reduce(_within, theta, edges, ranges, combine=np.hstack)
+            found: Any = self.reduce(_within, theta, edges, ranges, combine=np.hstack)
             sizes, masses = found[:, found[0].argsort()]
             for k in is_open.nonzero()[0]:
                 inside = (sizes > low[k]) & (sizes <= high[k])
@@ -144,15 +146,19 @@ def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
 def _merge(surveys: Sequence[_Survey], size: int) -> _Survey:
     counts, weights, present, samples = zip(*surveys, strict=True)
     sample = np.vstack(samples)
-    counts = [count for some in counts for count in some]
-    return _Survey(counts, sum(weights), sum(present), sample[sample[:, 0].argsort()[:size]])
+    lengths = [count for some in counts for count in some]
+    return _Survey(lengths, sum(weights), sum(present), sample[sample[:, 0].argsort()[:size]])
 
 
-def _apply(job: tuple[Callable[..., _Sum], Any, Frame, float], X: Any, y: Any, weights: Any) -> _Sum:
+def _apply(
+    job: tuple[Callable[..., _Sum], Any, Frame, float], X: Any, y: Any, weights: Any
+) -> _Sum:
     function, args, frame, factor = job
     X, y, weights = _arrays(X, y, weights, check=False)
     with np.errstate(all="ignore"):
-        return function(DenseRows(X, y, None if weights is None else weights * factor, frame), *args)
+        return function(
+            DenseRows(X, y, None if weights is None else weights * factor, frame), *args
+        )
 
 
 def _up_to(rows: Rows, theta: Floats, edges: Floats) -> tuple[Floats, Any]:

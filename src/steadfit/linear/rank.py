@@ -20,7 +20,7 @@ _Data = TypeVar("_Data", bound=Data)
 
 
 class NotFiniteError(ValueError):
-    """A sum over the rows is not finite. The caller, who knows the columns' names, finds out why."""
+    """A sum over the rows is not finite. The caller, who has the columns' names, finds why."""
 
     def __init__(self) -> None:
         super().__init__("X or the weights hold values too far apart to square: over 1e150 times.")
@@ -106,4 +106,4 @@ def _independent(root: Floats, tolerance: float, offsets: Floats) -> Integers:
         else:
             root = qr_delete(np.eye(len(root)), root, column, which="col", check_finite=False)[1]
             kept = np.delete(kept, column)
-    return kept[:column]
+    return np.asarray(kept[:column])

@@ -64,4 +64,5 @@ def triangle(parts: Sequence[Floats]) -> Floats:
     stacked = np.vstack(parts) if len(parts) > 1 else parts[0]
     if not stacked.size:
         return stacked
-    return np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])
+    factors: Floats = lapack.dgeqrt(min(32, *stacked.shape), stacked)[0]
+    return np.triu(factors[: stacked.shape[1]])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
-from steadfit._base.inputs import Floats, frozen
+from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes, robust_deviation
 from steadfit._base.threads import map_chunks
 from steadfit.linear import blocks
@@ -20,6 +20,7 @@ from steadfit.linear.frame import Frame
 from steadfit.linear.ridge import triangle
 
 _Sum = TypeVar("_Sum")
+_Layout = tuple[Floats, int, Integers, Floats]
 _CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
 _NO_WEIGHTS = frozen(np.empty(0))
 #: The most coefficients for which a Gram matrix is always formed.
@@ -155,7 +156,9 @@ class DenseRows(Rows):
         super().__init__(X, target, weights, frame)
         terms, used = frame.terms, frame.columns
         self.is_wide = terms > max(MAX_TERMS, self.count)
-        self._chunk = blocks.BLOCK * max(_CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1)
+        self._chunk = blocks.BLOCK * max(
+            _CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1
+        )
         step, across = (stride // 8 for stride in X.strides)
         if X.flags.forc:
             flat = X.ravel("K")
@@ -180,13 +183,17 @@ class DenseRows(Rows):
 
     def fitted(self, theta: Floats) -> Floats:
         fitted = np.empty(self.count)
-        self._map(lambda layout, rows: blocks.fitted_pass(*layout, theta, fitted[rows]))
+
+        def work(layout: _Layout, rows: slice) -> None:
+            blocks.fitted_pass(*layout, theta, fitted[rows])
+
+        self._map(work)
         return fitted
 
     def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
         weights = self.compiled_weights
 
-        def work(layout: Any, rows: slice) -> Floats:
+        def work(layout: _Layout, rows: slice) -> Floats:
             values = self.y[rows], weights[rows], theta, epsilon, sigma, self._residuals[rows]
             return blocks.huber_pass(*layout, *values)
 
@@ -197,7 +204,7 @@ class DenseRows(Rows):
         terms = self.frame.terms
         padded = -(-terms // 4) * 4
 
-        def work(layout: Any, rows: slice) -> tuple[Floats, Floats]:
+        def work(layout: _Layout, rows: slice) -> tuple[Floats, Floats]:
             sums = np.zeros((grams, padded, padded)), np.zeros((len(factors) - grams, terms))
             blocks.moments_pass(*layout, factors, rows.start, rows.stop - rows.start, *sums)
             return sums

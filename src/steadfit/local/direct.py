@@ -21,8 +21,8 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.kernels import TIE, inverse, reach, weight
 from steadfit.local.polynomial import FEATURE, MULTIPLE, PARENT, QUOTIENT, SOURCE, Polynomial
 from steadfit.local.problem import FIT, INFLUENCE, RANK, SLOPES, VARIANCE, Model, Queries, Rows
-from steadfit.local.triangle import fold, smallest_solution
 from steadfit.local.tree import LEAF, leaves_within, squared_distances
+from steadfit.local.triangle import fold, smallest_solution
 
 _BLOCK = 192
 _CHUNK_WORK = 1 << 22

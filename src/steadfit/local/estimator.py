@@ -121,7 +121,7 @@ class LocalRegressor(Regressor):
             smoother.tolerance,
             smoother.mesh(smoother.engine.points.T) if smoother.interpolates else None,
         )
-        vars(self).pop("_bands", None)
+        self.__dict__.pop("_bands", None)
         self._smoother = smoother
         return self
 
@@ -178,6 +178,10 @@ class LocalRegressor(Regressor):
     @cached_property
     def _bands(self) -> Bands:
         return Bands(self._smoother)
+
+    def _check_fitted(self) -> None:
+        super()._check_fitted()
+        self._smoother = smoother_from(self.state_, self.n_features_in_)
 
     def _points(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)
@@ -245,7 +249,7 @@ class LocalRegressor(Regressor):
         self.bandwidth_: float | Floats | None = None
         if smoother.bandwidth is not None:
             widths = scales / relevance * (smoother.bandwidth / frame.unit)
-            is_one = np.ndim(self.bandwidth) == 0 and widths.min() == widths.max()
+            is_one = np.asarray(self.bandwidth).ndim == 0 and widths.min() == widths.max()
             self.bandwidth_ = float(widths[0]) if is_one else widths
             if selection:
                 scale = (widths[0] / smoother.bandwidth) if is_one else 1 / frame.unit

@@ -57,7 +57,7 @@ class Bands:
         smoother, variance = self.smoother, self.variance
         if smoother.robustness is not None:
             response = np.average(_response(smoother.robustness), weights=smoother.robustness)
-            variance *= _inflation(response)
+            variance *= float(_inflation(response))
         spread = smoother.values(points, VARIANCE + 1, 1 / smoother.weights)[VARIANCE]
         return t_interval(fit, np.sqrt(variance * (spread + predictive)), self.freedom, level)
 
@@ -144,5 +144,5 @@ def _response(robustness: Floats) -> Floats:
 
 
 def _inflation(response: Floats | np.floating) -> Floats:
-    """Robustness weights follow the noise, so the fit varies more than fixed weights would allow."""
+    """Robustness weights follow the noise, so the fit varies more than with fixed weights."""
     return np.asarray(np.clip(response, 1 / 3, 1.0) ** -2.0)

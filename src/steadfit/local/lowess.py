@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, positive, whole
 from steadfit.local.axis import as_axes
-from steadfit.local.axis import as_axis as as_axis
 from steadfit.local.kernels import TRICUBE
 from steadfit.local.metric import power_of_two
 from steadfit.local.problem import FIT

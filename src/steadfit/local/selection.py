@@ -47,7 +47,7 @@ class HeldOut:
         if self._groups is None:
             own = weights[self.index]
         else:
-            own = np.bincount(self._groups, weights)[self._groups[self.index]]
+            own = np.bincount(self._groups, weights)[self._groups[self.index]].astype(np.float64)
         return [y - each.fit(each.sites(self.points, own, y))[FIT] for each in smoothers]
 
     def scores(self, smoother: Smoother, errors: Sequence[Floats], robust: bool) -> Floats:
@@ -55,7 +55,7 @@ class HeldOut:
         weights = smoother.weights[self.index]
         cap = 3 * 1.4826 * min(map(median_abs, errors)) if robust else 0.0
         cap = cap if cap > 1e-9 * smoother.typical else math.inf
-        return np.array([np.minimum(abs(e), cap) ** 2 @ weights for e in errors]) / weights.sum()
+        return np.array([np.minimum(abs(e), cap) ** 2 @ weights / weights.sum() for e in errors])
 
 
 def _copies(points: Floats, y: Floats) -> Integers | None:

@@ -4,7 +4,7 @@ A cell is the bounding box of some of the points to be served. It holds the tens
 degree 4 through exact values at Chebyshev nodes. It is kept if the polynomial's highest terms are
 small, if it agrees with exact values at some of its own points, and if it is no wider than a
 neighbourhood, so that no feature fits between its nodes. Otherwise it is cut in two. Cells with too
-few points to repay their nodes, and all the space outside the cells, are left to the exact function.
+few points to repay their nodes, and all the space outside the cells, stay with the exact function.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _CHECKS = 23
 _MARGIN = 0.4  # The share of the allowed error that an estimate of it may reach.
 _PATCH, _EXACT = -1, -2
 
-#: Maps points (m, features) to exact values (channels, m), the error allowed in each, and the radii.
+#: Maps points (m, features) to exact values (channels, m), their allowed errors, and the radii.
 Sampler = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 
@@ -46,7 +46,8 @@ def build_mesh(sample: Sampler, points: Floats) -> Mesh:
     features = points.shape[1]
     grid = np.array(list(product(_NODES, repeat=features)))
     cells: list[tuple[int, float, int]] = [(_EXACT, 0.0, 0)]
-    boxes, patches = [], []
+    boxes: list[Floats] = []
+    patches: list[Floats] = []
     waiting = [(0, np.ascontiguousarray(points.T))]
     while waiting := [cell for cell in waiting if cell[1].shape[1] > 2 * (len(grid) + _CHECKS)]:
         bounds = np.array([(own.min(axis=1), own.max(axis=1)) for _, own in waiting])

@@ -6,7 +6,6 @@ import numpy as np
 
 import steadfit
 from steadfit.storage import archive
-from steadfit.storage.consistency import check_model
 
 _MODELS = ("HuberRegressor", "MMRegressor", "LocalRegressor")
 
@@ -77,5 +76,7 @@ def load(path: archive.File) -> Any:
             from steadfit.storage.encoding import Encoding  # Polars is slow to import.
 
             model.encoding_ = Encoding.from_json(manifest["encoding"])
-        check_model(model)
+            if model.encoding_.features != list(model.feature_names_in_):
+                raise ValueError("its encoding does not give the model's features")
+        model._check_fitted()
     return model
