@@ -194,8 +194,8 @@ class DenseRows(Rows):
         weights = self.compiled_weights
 
         def work(layout: _Layout, rows: slice) -> Floats:
-            values = self.y[rows], weights[rows], theta, epsilon, sigma, self._residuals[rows]
-            return blocks.huber_pass(*layout, *values)
+            y, residuals = self.y[rows], self._residuals[rows]
+            return blocks.huber_pass(*layout, y, weights[rows], theta, epsilon, sigma, residuals)
 
         sums: Floats = add(self._map(work))
         return sums
