@@ -5,7 +5,7 @@ training rows, residual i has variance σ²·(1 − 2Lᵢᵢ + ‖Lᵢ‖²)/w�
 of L's rows are needed, never L itself.
 
 The classical method takes one σ² and ignores bias, as R does. The adaptive one smooths the squared
-residuals for a local σ², and takes the difference from a fit one degree higher as the bias.
+residuals for a local σ², and takes the difference from a fit of higher degree as the bias.
 """
 
 import math
@@ -40,7 +40,7 @@ class Bands:
         usable = freedoms > 1e-6
         # Each usable row's own estimate of σ², and how much it counts.
         self._squares = weights * (smoother.y - table[FIT]) ** 2 / np.where(usable, freedoms, 1.0)
-        self._usable, self._counts = usable, freedoms * usable
+        self._counts = freedoms * usable
         if smoother.robustness is not None:
             self._counts *= smoother.robustness**2 / np.mean(smoother.robustness**2)
         self.freedom = float(self._counts.sum())
@@ -64,11 +64,8 @@ class Bands:
     def adaptive(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
         """A local noise level, and an allowance for bias."""
         smoother, noise = self.smoother, self._noise
-        variances = self._noise_at_rows[0] / smoother.weights
-        spread = smoother.values(points, VARIANCE + 1, variances)[VARIANCE]
-        if smoother.robustness is not None:
-            local = _with_y(noise, _response(smoother.robustness), smoother.robustness)
-            spread *= _inflation(local.values(points)[FIT] + local.level)
+        spread = smoother.values(points, VARIANCE + 1, self._variances)[VARIANCE]
+        spread *= self._inflation_at(points)
         bias = self._finer.values(points)[FIT] + smoother.level - fit
         share = min(1.0, _EFFECTIVE_SHARE * noise.neighbours / len(noise.y))
         freedom = max(share * self.freedom, min(self.freedom, 2.0))
@@ -76,21 +73,36 @@ class Bands:
         if not predictive:
             return confidence
 
-        # The residuals carry the bias already. Their own quantile stands in for Student's, since
-        # real noise is seldom Gaussian.
+        # Real noise is seldom Gaussian. So the multiple of `stderr` is the one that would have
+        # held this share of the rows, each left out in turn, with the confidence band's help.
         stderr = np.sqrt(self._floored(noise.values(points)[FIT] + noise.level) + spread)
-        rank, scores = math.ceil(level * (len(self._scores) + 1)), self._scores
+        errors, row_stderr, curve_stderr = self._left_out
+        is_held = errors <= t_interval(0 * errors, curve_stderr, freedom, level).upper
+        scores = np.sort(np.where(is_held, 0.0, errors / row_stderr))
+        rank = math.ceil(level * (len(scores) + 1))
         margin = scores[min(rank, len(scores)) - 1] * stderr
         if rank > len(scores):
             margin = np.maximum(margin, t_interval(0 * fit, stderr, freedom, level).upper)
         margin = np.maximum(margin, confidence.upper - fit)
         return Interval(fit, fit - margin, fit + margin, np.maximum(stderr, confidence.stderr))
 
+    def _inflation_at(self, points: Floats) -> Floats | float:
+        robustness = self.smoother.robustness
+        if robustness is None:
+            return 1.0
+        local = _with_y(self._noise, _response(robustness), robustness)
+        return _inflation(local.values(points)[FIT] + local.level)
+
     @cached_property
     def _finer(self) -> Smoother:
-        """The fit one degree higher. With many features, that degree has pure powers only."""
-        degree = self.smoother.degree + 1
-        mixed = count_terms(len(self.smoother.engine.points), degree) <= _MOST_MIXED_TERMS
+        """The fit of the next even degree: inside the data, an odd one has the bias of the last.
+
+        With many features it is one degree higher, and that degree may have pure powers only.
+        """
+        features, degree = len(self.smoother.engine.points), self.smoother.degree + 1
+        if count_terms(features, degree + degree % 2) <= _MOST_MIXED_TERMS:
+            return self.smoother.but(degree=degree + degree % 2)
+        mixed = count_terms(features, degree) <= _MOST_MIXED_TERMS
         return self.smoother.but(degree=degree, mixed=mixed)
 
     @cached_property
@@ -120,9 +132,23 @@ class Bands:
         return self._floored(variance), self._floored(without)
 
     @cached_property
-    def _scores(self) -> Floats:
-        """The sizes of the standardised leave-one-out residuals, in ascending order."""
-        return np.sort((np.sqrt(self._squares) / np.sqrt(self._noise_at_rows[1]))[self._usable])
+    def _variances(self) -> Floats:
+        """The variance of each row's y."""
+        return self._noise_at_rows[0] / self.smoother.weights
+
+    @cached_property
+    def _left_out(self) -> tuple[Floats, Floats, Floats]:
+        """For rows left out in turn: the error's size, and the row's and the curve's stderr."""
+        smoother, held_out = self.smoother, HeldOut(self.smoother, pool_copies=False)
+        rows, (errors, finer) = held_out.index, held_out.errors([smoother, self._finer])
+        table = smoother.fit(smoother.sites(held_out.points), VARIANCE + 1, self._variances)
+        leverage = table[INFLUENCE] * smoother.full_weights[rows]
+        others = np.maximum(table[VARIANCE] - leverage**2 * self._variances[rows], 0.0)
+        noise, without = (variances[rows] for variances in self._noise_at_rows)
+        spread = others * (without / noise) / np.maximum(1 - leverage, 1e-4) ** 2
+        spread *= self._inflation_at(held_out.points.T)
+        own = without / smoother.weights[rows]
+        return np.abs(errors), np.sqrt(own + spread), np.sqrt(spread + (errors - finer) ** 2)
 
     def _floored(self, variance: Floats) -> Floats:
         return np.maximum(variance, _QUIETEST * self.variance + 1e-300)

@@ -40,6 +40,10 @@ class HeldOut:
         self.index = (2 * np.arange(size) + 1) * rows // (2 * size)
         self.points = engine.points.take(self.index, axis=1)
         self._groups = _copies(engine.points, smoother.y) if pool_copies else None
+        #: How many times the average row appears.
+        self.copies = (
+            1.0 if self._groups is None else rows / np.count_nonzero(np.bincount(self._groups))
+        )
 
     def errors(self, smoothers: Sequence[Smoother]) -> list[Floats]:
         """Leave-one-out residuals, for smoothers that share their y and weights."""
@@ -84,7 +88,7 @@ def choose(
 ) -> tuple[Smoother, Selection]:
     """The smoother with its best "span" or "bandwidth", and with any pilot robustness weights."""
     held_out = held_out or HeldOut(smoother)
-    grid, snap = _spans(smoother) if parameter == "span" else _bandwidths(smoother, held_out)
+    grid, snap = (_spans if parameter == "span" else _bandwidths)(smoother, held_out)
     if not robust or smoother.robustness is not None:
         return search(smoother, held_out, parameter, grid, robust, snap)
 
@@ -126,27 +130,27 @@ def search(
     return chosen, Selection(parameter, candidates, scores)
 
 
-def _fewest_neighbours(smoother: Smoother) -> int:
+def _fewest_neighbours(smoother: Smoother, held_out: HeldOut) -> int:
     """A neighbourhood that still overdetermines the polynomial without its own row."""
-    if smoother.kernel == GAUSSIAN:
-        return min(2, len(smoother.y))
     terms = len(smoother.model.polynomial.pairs)
-    return min(terms + 5 if smoother.alpha else 2 * terms + 3, len(smoother.y))
+    rows = 2 if smoother.kernel == GAUSSIAN else terms + 5 if smoother.alpha else 2 * terms + 3
+    return min(round(rows * held_out.copies), len(smoother.y))
 
 
-def _spans(smoother: Smoother) -> tuple[Floats, Callable[[Floats], Floats]]:
-    rows = len(smoother.y)
+def _spans(smoother: Smoother, held_out: HeldOut) -> tuple[Floats, Callable[[Floats], Floats]]:
+    rows, fewest = len(smoother.y), _fewest_neighbours(smoother, held_out)
 
     def snap(spans: Floats) -> Floats:
-        return np.asarray(np.round(spans * rows) / rows)
+        distinct = np.round(spans * rows / held_out.copies)
+        return np.asarray(np.round(distinct * held_out.copies) / rows)
 
-    return snap(np.geomspace(_fewest_neighbours(smoother) / rows, 1, _CANDIDATES)), snap
+    return snap(np.geomspace(fewest / rows, 1, _CANDIDATES)), snap
 
 
 def _bandwidths(smoother: Smoother, held_out: HeldOut) -> tuple[Floats, Callable[[Floats], Floats]]:
     points = smoother.engine.points
     diameter = float(np.linalg.norm(np.ptp(points, axis=1))) or 1.0
-    near = smoother.engine.distance(held_out.points, _fewest_neighbours(smoother))
+    near = smoother.engine.distance(held_out.points, _fewest_neighbours(smoother, held_out))
     if (near > 0).any():
         least = float(np.median(near[near > 0])) / 2
     else:  # Every row is tied with others.
