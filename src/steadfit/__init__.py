@@ -10,33 +10,33 @@ if TYPE_CHECKING:
     from steadfit import datasets as datasets
     from steadfit import plot as plot
     from steadfit._base.interval import Interval as Interval
+    from steadfit.estimators import HuberRegressor as HuberRegressor
+    from steadfit.estimators import LocalRegressor as LocalRegressor
+    from steadfit.estimators import MMRegressor as MMRegressor
     from steadfit.linear.descent import gradient_descent as gradient_descent
-    from steadfit.linear.huber import HuberRegressor as HuberRegressor
-    from steadfit.linear.mm import MMRegressor as MMRegressor
     from steadfit.linear.ridge import weighted_ridge as weighted_ridge
-    from steadfit.local.estimator import LocalRegressor as LocalRegressor
     from steadfit.local.lowess import lowess as lowess
     from steadfit.local.lrls import lrls as lrls
     from steadfit.losses import huber_derivative as huber_derivative
     from steadfit.losses import huber_loss as huber_loss
-    from steadfit.storage import load as load
-    from steadfit.storage import save as save
+    from steadfit.storage.models import load as load
+    from steadfit.storage.models import save as save
 
 __version__ = "0.1.0"
 
 _SUBMODULES = ("datasets", "plot")
 _HOMES = {
-    "HuberRegressor": "linear.huber",
+    "HuberRegressor": "estimators",
     "Interval": "_base.interval",
-    "LocalRegressor": "local.estimator",
-    "MMRegressor": "linear.mm",
+    "LocalRegressor": "estimators",
+    "MMRegressor": "estimators",
     "gradient_descent": "linear.descent",
     "huber_derivative": "losses",
     "huber_loss": "losses",
-    "load": "storage",
+    "load": "storage.models",
     "lowess": "local.lowess",
     "lrls": "local.lrls",
-    "save": "storage",
+    "save": "storage.models",
     "weighted_ridge": "linear.ridge",
 }
 __all__ = [*_HOMES, *_SUBMODULES]

@@ -21,6 +21,7 @@ from steadfit._base.inputs import Floats, as_vector, positive
 from steadfit._base.interval import Interval
 from steadfit._base.outliers import flag_outliers
 from steadfit.local.axis import as_axis
+from steadfit.local.model import Local
 from steadfit.losses import huber_loss
 
 _FEW_POINTS = 5000  # Up to here, every point is drawn.
@@ -53,8 +54,6 @@ def smooth(
         Names the curve in a legend, and gives the points its colour: for several on one `ax`.
     ax : Axes, optional
     """
-    from steadfit.local.estimator import LocalRegressor  # scikit-learn is slow to import.
-
     axis = as_axis(x)
     values = as_vector(y, "y", len(axis), check_finite=False)
     present = np.isfinite(axis) & np.isfinite(values)
@@ -62,7 +61,7 @@ def smooth(
         raise ValueError("No row has both an x and a y.")
     axis, values = axis[present], values[present]
     if model is None:
-        model = LocalRegressor(robust_iterations=3).fit(axis[:, None], values)
+        model = Local(robust_iterations=3).fit(axis[:, None], values)
     interval = model.predict_interval(_across(axis)[:, None], level=level)
 
     ax = _axes(ax, _name(x), _name(y))

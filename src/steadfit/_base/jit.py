@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import is_jitted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,6 +31,12 @@ def compiled(function: _Function) -> _Function:
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
     return cast("_Function", dispatcher)
+
+
+def start_compiler() -> None:
+    """Do now the set-up that the first compiled call would wait for."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
 
 
 @cache

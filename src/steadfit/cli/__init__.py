@@ -19,7 +19,7 @@ def main() -> NoReturn:
     # The libraries' many objects live as long as the process: searching them for garbage, as they
     # load and again at exit, is wasted time.
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0005)  # Reading a file takes turns with loading the estimators.
+    sys.setswitchinterval(0.0005)  # Reading a file takes turns with loading the models.
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
@@ -34,8 +34,6 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-            # The commands match columns by name themselves, and then pass arrays.
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
             status = app(list(arguments) or ["--help"], "steadfit", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):

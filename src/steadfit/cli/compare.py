@@ -19,6 +19,9 @@ from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations
 from steadfit.cli.report import Grid, Picture, write_report
 from steadfit.cli.tables import Reading, Table, read_table
+from steadfit.linear.huber import Huber
+from steadfit.linear.mm import MM
+from steadfit.local.model import Local
 
 _HELD_OUT = 0.3
 _LEAST_ROWS = 10
@@ -125,12 +128,12 @@ def _rank(
 
     methods = {
         "Least squares": least_squares,
-        "Huber": by(steadfit.HuberRegressor(covariance=None)),
-        "MM": by(steadfit.MMRegressor()),
-        "Local": by(steadfit.LocalRegressor(tolerance=tolerance)),
+        "Huber": by(Huber(covariance=None)),
+        "MM": by(MM()),
+        "Local": by(Local(tolerance=tolerance)),
     }
     if X.shape[1] > 1:
-        learned = steadfit.LocalRegressor(metric="learned", tolerance=tolerance)
+        learned = Local(metric="learned", tolerance=tolerance)
         methods["Local, learned metric"] = by(learned)
     scores, predictions = [], {}
     for name, run in methods.items():

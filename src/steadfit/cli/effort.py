@@ -5,11 +5,11 @@ from math import comb
 from typing import Any
 
 from steadfit.cli.console import note
+from steadfit.local.surface import MAX_FEATURES
 
 _SECONDS_PER_PRODUCT = 1e-9 / 15  # For one query and one row in its reach.
 _LEAST_PRODUCTS = 15  # Below this the distances and the kernel take the time.
 _USUAL_SPAN = 0.3  # Stands in for a span that is yet to be chosen, or a fixed bandwidth.
-_MESH_FEATURES = 3
 _PATIENCE = 60.0
 
 
@@ -28,14 +28,14 @@ def warn_if_slow(
     settings: Mapping[str, Any], queries: int, rows: int, features: int, otherwise: str
 ) -> None:
     """Point to --tolerance, or to the remedy `otherwise` where there are too many features."""
-    has_mesh = features <= _MESH_FEATURES
+    has_mesh = features <= MAX_FEATURES
     seconds = exact_seconds(settings, queries, rows, features)
     if seconds < _PATIENCE or (has_mesh and settings.get("tolerance")):
         return
     remedy = (
         "--tolerance 0.01 is far quicker, and stays within 1% of y's standard deviation"
         if has_mesh
-        else f"--tolerance helps with up to {_MESH_FEATURES} features, so {otherwise}"
+        else f"--tolerance helps with up to {MAX_FEATURES} features, so {otherwise}"
     )
     note(f"Exact local regression on this many rows may take {duration(seconds)}: {remedy}.")
 

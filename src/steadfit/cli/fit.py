@@ -1,6 +1,8 @@
 """`steadfit fit`: one model on one table, with its summary and its worst outliers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +11,16 @@ import polars as pl
 import steadfit
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import check_request
-from steadfit._base.outliers import flag_outliers
 from steadfit.cli.console import UserError, count, grid, note, show, show_json, working
 from steadfit.cli.design import Design, build_design
-from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.report import Grid, Picture, write_report
 from steadfit.cli.tables import Reading, Table, read_table
 
 _MODELS = {
-    "huber": ("HuberRegressor", "Huber regression"),
-    "mm": ("MMRegressor", "MM regression"),
-    "local": ("LocalRegressor", "Local regression"),
+    "huber": ("steadfit.linear.huber:Huber", "Huber regression"),
+    "mm": ("steadfit.linear.mm:MM", "MM regression"),
+    "local": ("steadfit.local.model:Local", "Local regression"),
 }
 _OPTION_NAMES = {"fit_intercept": "no-intercept", "random_state": "seed"}
 _WORST = 10
@@ -64,10 +64,14 @@ def fit(
     check_request(level)
     if as_json and out == "-":
         raise UserError("--json and --out - cannot share standard output.")
-    table = read_table(file, reading, [y, *x], verbatim=out is not None)
-    design = build_design(table, y, x, weights)
-    model = _new_model(kind, settings)
+    with ThreadPoolExecutor(1) as loader:  # Polars reads without the GIL, so code loads meanwhile.
+        loading = loader.submit(_new_model, kind, settings)
+        table = read_table(file, reading, [y, *x], verbatim=out is not None)
+        design = build_design(table, y, x, weights)
+    model = loading.result()
     if kind == "local":
+        from steadfit.cli.effort import warn_if_slow
+
         rows, features = design.X.shape
         passes = 1 + max(model.robust_iterations, 0)
         warn_if_slow(settings, passes * rows, rows, features, "choose fewer columns or --model mm")
@@ -93,12 +97,13 @@ def fit(
 
 
 def _new_model(kind: str, settings: dict[str, Any]) -> Any:
-    model = getattr(steadfit, _MODELS[kind][0])()
+    model = resolve_name(_MODELS[kind][0])
+    resolve_name("steadfit._base.jit:start_compiler")()
     for name in settings:
-        if name not in model.get_params():
+        if name not in model()._settings():
             option = _OPTION_NAMES.get(name, name.replace("_", "-"))
             raise UserError(f"--{option} does not apply to --model {kind}.")
-    return model.set_params(**settings)
+    return model(**settings)
 
 
 def _fit(table: Table, design: Design, model: Any, level: float) -> _Fit:
@@ -109,6 +114,8 @@ def _fit(table: Table, design: Design, model: Any, level: float) -> _Fit:
     residuals = y - fitted
     if hasattr(model, "summary"):
         return _Fit(table, design, model, model.summary(level), fitted, residuals, model.outliers_)
+    from steadfit._base.outliers import flag_outliers
+
     outliers = flag_outliers(residuals, y, weights)
     return _Fit(table, design, model, None, fitted, residuals, outliers)
 

@@ -1,6 +1,5 @@
 """The commands and their options. Nothing heavy is imported until a command runs."""
 
-import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -277,10 +276,7 @@ def compare(
 
 
 def _command(name: str) -> Any:
-    """A command's module. scikit-learn loads meanwhile, since Polars reads without the GIL."""
-    module = import_module(f"steadfit.cli.{name}")
-    threading.Thread(target=import_module, args=["steadfit._base.estimator"]).start()
-    return module
+    return import_module(f"steadfit.cli.{name}")
 
 
 def _given(**settings: Any) -> dict[str, Any]:

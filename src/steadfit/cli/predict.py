@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-import steadfit
 from steadfit._base.inputs import positive
 from steadfit._base.interval import check_request
 from steadfit.cli.console import UserError, count, listing, quote, working
@@ -16,6 +15,7 @@ from steadfit.cli.tables import Reading, Table, read_table
 from steadfit.cli.tables.columns import read_column, refuse_strays
 from steadfit.cli.tables.table import MISSING, without
 from steadfit.storage.encoding import Column, Encoding
+from steadfit.storage.models import read_model
 
 
 def predict(
@@ -33,7 +33,7 @@ def predict(
     check_destinations([model_file, file], out=out)
     if level is not None:
         check_request(level)
-    model = steadfit.load(model_file)
+    model = read_model(model_file)
     is_local = hasattr(model, "state_")
     if tolerance is not None:
         if not is_local:
@@ -48,7 +48,7 @@ def predict(
     X = Encoding(columns, "").matrix(rows)
 
     if is_local:
-        settings = model.get_params() | {"span": model.span_}
+        settings = model._settings() | {"span": model.span_}
         warn_if_slow(settings, len(X), len(model.state_.y), X.shape[1], "predict fewer rows")
     with working("Predicting"):
         if level is None:
@@ -62,7 +62,8 @@ def predict(
 def _with_tolerance(model: Any, tolerance: float) -> Any:
     """The same fit, read within another tolerance. A copy leaves behind what was cached."""
     allowed = positive(tolerance, "--tolerance", or_zero=True) * float(model.state_.y.std())
-    model = copy.copy(model).set_params(tolerance=tolerance)
+    model = copy.copy(model)
+    model.tolerance = tolerance
     model.state_ = model.state_._replace(tolerance=allowed, mesh=None)
     return model
 

@@ -13,6 +13,8 @@ from steadfit.cli.design import categories, complete_rows
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.tables import Reading, read_table
 from steadfit.cli.tables.columns import read_column, refuse_strays
+from steadfit.local.axis import as_axis
+from steadfit.local.model import Local
 from steadfit.storage.atomic import replacing
 
 MAX_PANELS = 60
@@ -64,7 +66,7 @@ def smooth(
         for label, members in groups:
             along, values = rows[x].gather(members), rows[y].gather(members)
             try:
-                model = steadfit.LocalRegressor(**settings).fit(_axis(along), values.to_numpy())
+                model = Local(**settings).fit(_axis(along), values.to_numpy())
                 curve = _Curve(label, members, along, values, model)
                 texts.append(_describe(curve, by, level))
                 curves.append(curve)
@@ -96,8 +98,6 @@ def _groups(labels: pl.Series) -> list[tuple[str | None, np.ndarray]]:
 
 
 def _axis(x: pl.Series) -> np.ndarray:
-    from steadfit.local.axis import as_axis
-
     return as_axis(x)[:, None]
 
 

@@ -25,7 +25,7 @@ _CHUNK_PRODUCTS = 1 << 25
 _NO_DRAWS = np.empty((0, 0), np.int64)
 
 
-def candidates(data: DenseRows, target: float, random: np.random.RandomState) -> list[Floats]:
+def candidates(data: DenseRows, target: float, random: np.random.Generator) -> list[Floats]:
     """The θ, best first, that may have the least scale, given that Σwχ must equal `target`."""
     rows = _searched_rows(data, random)
     Z, terms = rows.frame.design(rows.X), rows.frame.terms
@@ -48,7 +48,7 @@ def candidates(data: DenseRows, target: float, random: np.random.RandomState) ->
         return thetas[order], cutoffs[order]
 
     chances = None if rows.weights is None else rows.weights / rows.weight
-    draws = random.choice(rows.count, (_TRIALS, terms + 3), p=chances).astype(np.int64)
+    draws = random.choice(rows.count, (_TRIALS, terms + 3), p=chances)
     thetas = ranked(np.empty((_TRIALS, terms)), 1, draws)[0]
     (kept, steps), (finalists, last_steps) = _ROUNDS
     thetas = ranked(thetas[:kept], steps)[0]
@@ -63,7 +63,7 @@ def candidates(data: DenseRows, target: float, random: np.random.RandomState) ->
     return best
 
 
-def _searched_rows(data: DenseRows, random: np.random.RandomState) -> DenseRows:
+def _searched_rows(data: DenseRows, random: np.random.Generator) -> DenseRows:
     """The rows of positive weight or, if they are many, a sample weighted to stand for them.
 
     A row's chance grows with its leverage, so that the sample holds every rare level.
@@ -75,7 +75,7 @@ def _searched_rows(data: DenseRows, random: np.random.RandomState) -> DenseRows:
         chances = np.minimum(weights * share, 1.0)
     elif chances.all():
         return data
-    rows = (random.random_sample(data.count) < chances).nonzero()[0]
+    rows = (random.random(data.count) < chances).nonzero()[0]
     return DenseRows(data.X[rows], data.target[rows], weights[rows] / chances[rows], data.frame)
 
 

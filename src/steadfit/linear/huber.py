@@ -1,8 +1,9 @@
-"""Huber regression as a scikit-learn estimator."""
+"""The Huber model: it checks the settings, calls the solver and keeps the result."""
 
 from typing import Any, Self
 
 from steadfit._base.inputs import Floats, one_of, positive, whole
+from steadfit._base.model import all_or_nothing
 from steadfit._base.partitions import blank_row, is_dask
 from steadfit.linear.covariance import huber_root
 from steadfit.linear.diagnostics import measure_spread
@@ -12,54 +13,8 @@ from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
 from steadfit.linear.rows import Data, rows_of
 
 
-class HuberRegressor(LinearModel):
-    """Linear regression that resists outliers in y.
-
-    It minimises Σ wᵢ·σ·H_ε(rᵢ/σ) + cσ/2 + (α/2)‖β‖² over the coefficients and the scale σ, where
-    H_ε is the Huber loss. Without a ridge, the units of X and y do not matter. For outliers in X,
-    use `MMRegressor`.
-
-    Parameters
-    ----------
-    epsilon : float, default 1.345
-        Where the loss turns linear, in scales. The default is 95% efficient under normal noise.
-    scale : {"joint", "sklearn", "mad"}, default "joint"
-        "joint" is Huber's Proposal 2, in which c = (n − p)·E[min(Z², ε²)]. "sklearn" sets c = n, as
-        scikit-learn does. "mad" makes σ the normalised median absolute residual, as statsmodels'
-        `RLM` and R's `rlm` do.
-    delta : float, optional
-        A fixed threshold in y's units. The objective is then Σ wᵢ·H_δ(rᵢ) + (α/2)‖β‖², and
-        `epsilon` and `scale` play no part.
-    alpha : float, default 0
-        The ridge penalty. It spares the intercept.
-    fit_intercept : bool, default True
-    covariance : {"sandwich", "classical", None}, default "sandwich"
-        "sandwich" holds when the noise varies with x. "classical" is Huber's H1. None skips it.
-    max_iter : int, default 1000
-        The most Newton steps. A fit that it cuts off warns.
-    tol : float, default 1e-8
-        The last step is one that moves the fit by less than this many scales.
-
-    Attributes
-    ----------
-    coef_ : array of shape (d,)
-        Zero for a column that earlier ones explain, unless there is a ridge.
-    intercept_ : float
-    scale_ : float
-        σ, which is zero when most rows lie on one plane. With `delta` it is the normalised median
-        absolute residual.
-    covariance_ : array of shape (d + 1, d + 1), or None
-        Of the intercept and the coefficients. It is (d, d) without an intercept.
-    outliers_ : boolean array of shape (n,)
-        The rows beyond 3 robust standard deviations.
-    n_iter_ : int
-
-    Examples
-    --------
-    >>> model = HuberRegressor().fit([[x] for x in range(8)], [0, 2, 4, 6, 8, 10, 12, 900])
-    >>> model.coef_.round(9), model.outliers_.nonzero()[0]
-    (array([2.]), array([7]))
-    """
+class Huber(LinearModel):
+    """`HuberRegressor`, which documents it, for plain arrays."""
 
     def __init__(
         self,
@@ -82,11 +37,7 @@ class HuberRegressor(LinearModel):
         self.max_iter = max_iter
         self.tol = tol
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
 
@@ -98,7 +49,7 @@ class HuberRegressor(LinearModel):
             Weights count as repeated rows. If the positive ones average below 1, they are first
             rescaled to average 1.
         """
-        settings, data = self._settings(), None
+        settings, data = self._checked(), None
         if is_dask(X):
             data = self._partitions(X, y, sample_weight, settings)
         else:
@@ -127,7 +78,7 @@ class HuberRegressor(LinearModel):
             )
         return self
 
-    def _settings(self) -> Settings:
+    def _checked(self) -> Settings:
         one_of(self.scale, "scale", ("joint", "sklearn", "mad"))
         one_of(self.covariance, "covariance", ("sandwich", "classical", None))
         one_of(self.fit_intercept, "fit_intercept", (True, False))

@@ -40,7 +40,7 @@ class MMSolution(NamedTuple):
 
 
 def fit_mm(
-    rows: DenseRows, efficiency: float, random: np.random.RandomState, max_iter: int, tol: float
+    rows: DenseRows, efficiency: float, random: np.random.Generator, max_iter: int, tol: float
 ) -> MMSolution:
     """The MM-estimate for rows of full rank."""
     target = max(rows.weight - rows.frame.terms, 0.0) / 2

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
-from sklearn.exceptions import ConvergenceWarning
 
-from steadfit._base.estimator import Regressor
 from steadfit._base.inputs import Booleans, Floats, require_shape
 from steadfit._base.interval import Interval, check_request, t_interval
+from steadfit._base.model import Model
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
 from steadfit.linear import diagnostics
@@ -41,11 +40,12 @@ class Inference(NamedTuple):
     converged: bool
 
 
-class LinearModel(Regressor):
+class LinearModel(Model):
     """Predictions, intervals and the summary of a robust linear fit."""
 
     _fitted = ("coef_", "intercept_", "scale_", "n_iter_", "covariance_", "_flags", "_inference")
     _records = (Inference,)
+    max_iter: int
 
     @property
     def outliers_(self) -> Any:
@@ -55,9 +55,7 @@ class LinearModel(Regressor):
 
     def __getstate__(self) -> dict[str, Any]:
         # The lazy flags hold the training data, or the way to it.
-        return {
-            name: item for name, item in super().__getstate__().items() if name != "_lazy_flags"
-        }
+        return {name: item for name, item in self.__dict__.items() if name != "_lazy_flags"}
 
     def predict(self, X: Any) -> Any:
         """The fitted value of each row of `X`. A Dask collection gives a lazy Dask array."""
@@ -252,8 +250,8 @@ class LinearModel(Regressor):
         )
         if not converged:
             advice = "raise max_iter" if iterations >= self.max_iter else "rounding hides the way"
-            message = f"{type(self).__name__} did not converge in {iterations} steps: {advice}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            message = f"The fit did not converge in {iterations} steps: {advice}."
+            warnings.warn(message, self._not_converged, stacklevel=4)
 
 
 def has_freedom(data: Data, rank: int) -> bool:

@@ -17,23 +17,8 @@ from steadfit.storage.encoding import as_labels
 #: Cells that mean "no value", in lower case. "none" is often a category, so it counts only among
 #: numbers and dates.
 MISSING = (
-    *(
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "\\n",
-        "?",
-        ".",
-        "..",
-        "-",
-        "--",
-        "–",
-        "—",
-    ),
+    *("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"),
+    *("?", ".", "..", "-", "--", "–", "—"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
 )
 _NO_VALUE = (*MISSING, "none", "nil", "missing", "-nan")

@@ -1,4 +1,4 @@
-"""`LocalRegressor`: local regression as a scikit-learn estimator."""
+"""The local model: it checks the settings, tunes a smoother and keeps its state."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadfit._base.estimator import Regressor
 from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
 from steadfit._base.interval import Interval, check_request
+from steadfit._base.model import Model, all_or_nothing
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit.local.intervals import Bands
 from steadfit.local.kernels import KERNELS
@@ -23,45 +23,8 @@ from steadfit.local.state import State, smoother_from
 from steadfit.local.surface import Mesh
 
 
-class LocalRegressor(Regressor):
-    """Local regression (LOESS): at each query, a weighted polynomial fit to the rows nearby.
-
-    A row's weight is kernel(distance/h) × its sample weight × its robustness weight. Every fit is
-    exact unless `tolerance` is set. The model keeps its training rows.
-
-    Parameters
-    ----------
-    span : float, optional
-        h is the distance to the nearest `span` × n rows. Above 1, h is multiplied by √span. With
-        neither `span` nor `bandwidth`, the span is chosen by leave-one-out error.
-    bandwidth : float, array of shape (n_features,) or "auto", optional
-        A fixed h, in the columns' own units. "auto" chooses it by leave-one-out error.
-    degree : {0, 1, 2}
-    kernel : {"tricube", "epanechnikov", "uniform", "gaussian"}
-    metric : {"standard", "euclidean", "learned"}
-        How the columns are scaled for `span` and "auto": by their trimmed standard deviations, not
-        at all, or also by how much y depends on each.
-    alpha : float
-        A ridge on the non-constant terms, in the scaled columns (with a bandwidth, in bandwidths),
-        for weights that sum to 1. Left at zero, `metric="learned"` chooses it.
-    robust_iterations : int
-        How many times to refit with less weight on outliers.
-    tolerance : float
-        The error that interpolation may add to a prediction, as a share of y's standard deviation.
-        It speeds up large fits with up to 3 features.
-
-    Attributes
-    ----------
-    span_ : float or None
-    bandwidth_ : float, array of shape (n_features,) or None
-        In the columns' own units.
-    alpha_ : float
-    feature_weights_ : array of shape (n_features,)
-        Each column's weight in the distance, with mean square 1. All 1 unless they are learned.
-    selection_ : Selection or None
-        The `parameter` that was chosen, its `candidates` and their leave-one-out `scores`. With
-        one bandwidth per column, the candidates are in the scaled columns.
-    """
+class Local(Model):
+    """`LocalRegressor`, which documents it, for plain arrays."""
 
     _fitted = ("span_", "bandwidth_", "alpha_", "feature_weights_", "selection_", "state_")
     _records = (Selection, State, Frame, Mesh)
@@ -87,6 +50,7 @@ class LocalRegressor(Regressor):
         self.robust_iterations = robust_iterations
         self.tolerance = tolerance
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep the rows, choose whatever was left open, and find the robustness weights.
 
@@ -169,7 +133,7 @@ class LocalRegressor(Regressor):
 
     def __getstate__(self) -> dict[str, Any]:
         derived = ("_smoother", "_bands")
-        return {key: value for key, value in super().__getstate__().items() if key not in derived}
+        return {key: value for key, value in self.__dict__.items() if key not in derived}
 
     @cached_property
     def _smoother(self) -> Smoother:
