@@ -7,44 +7,44 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_floats, frozen, positive, require_finite
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import Lanes
 
 
-@compiled
+@inner
 def huber_slope(residual: Lanes, delta: float) -> Lanes:
     """H′(a): the residual, clipped to ±δ."""
     return min(max(residual, -delta), delta)
 
 
-@compiled
+@inner
 def huber_value(residual: Lanes, delta: float) -> Lanes:
     """H(a) = H′(a)·(a − H′(a)/2), which covers both pieces without a branch."""
     slope = huber_slope(residual, delta)
     return slope * (residual - 0.5 * slope)
 
 
-@compiled
+@inner
 def bisquare_weight(u: Lanes) -> Lanes:
     """(1 − u²)² inside |u| < 1 and zero beyond, for a residual u in units of the cut-off."""
     inside = max(1.0 - u * u, 0.0)
     return inside * inside
 
 
-@compiled
+@inner
 def bisquare_value(u: Lanes) -> Lanes:
     """χ(u) = 1 − (1 − u²)³, and 1 beyond the cut-off. Expanded, it keeps a small u's digits."""
     square = min(u * u, 1.0)
     return square * (3.0 + square * (square - 3.0))
 
 
-@compiled
+@inner
 def bisquare_slope(u: Lanes) -> Lanes:
     """ψ(u) = u(1 − u²)², which is χ′(u)/6."""
     return u * bisquare_weight(u)
 
 
-@compiled
+@inner
 def bisquare_curvature(u: Lanes) -> Lanes:
     """ψ′(u) = (1 − u²)(1 − 5u²) inside the cut-off, and zero beyond."""
     square = min(u * u, 1.0)

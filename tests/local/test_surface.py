@@ -32,7 +32,7 @@ def surface(shape, rows, features, noise=0.3):
     ],
 )
 def test_no_query_is_further_off_than_the_tolerance(shape, features, options):
-    X, y, queries = surface(shape, 30_000, features)
+    X, y, queries = surface(shape, 100_000 if features == 3 else 30_000, features)
     model = LocalRegressor(tolerance=0.01, **options).fit(X, y)
     errors = model.predict(queries) - LocalRegressor(**options).fit(X, y).predict(queries)
     assert np.abs(errors).max() <= 0.01 * y.std()

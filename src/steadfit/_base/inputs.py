@@ -30,7 +30,10 @@ def require_finite(array: Any, name: str, columns: Any = None) -> None:
     """Refuse NaN and infinity in a dense or sparse array, naming the first one's place."""
     is_dense = isinstance(array, np.ndarray)
     values = np.atleast_1d(array) if is_dense else array.data
-    if values.size == 0 or (math.isfinite(values.min()) and math.isfinite(values.max())):
+    if values.size < 10_000:
+        if np.count_nonzero(np.isfinite(values)) == values.size:
+            return
+    elif math.isfinite(values.min()) and math.isfinite(values.max()):  # This needs no memory.
         return
     place = tuple(np.argwhere(~np.isfinite(values))[0])
     fault = "NaN" if np.isnan(values[place]) else "infinity"
@@ -93,7 +96,7 @@ def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """A finite number above zero, or at least zero."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = isinstance(value, (float, Real)) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
         wanted = "zero or a positive number" if or_zero else "a positive number"
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
@@ -102,19 +105,19 @@ def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
 
 def whole(value: Any, name: str, least: int = 0) -> int:
     """An integer of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+    if not isinstance(value, (int, Integral)) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
     """Refuse a setting that is not among `options`."""
-    if np.ndim(value) != 0 or value not in list(options):
+    if getattr(value, "ndim", 0) or value not in list(options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
 def frozen(array: Floats) -> Floats:
     """A C-contiguous, read-only view: the one array type for which the users' data is compiled."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -1,10 +1,14 @@
-"""The one decorator that compiles a function."""
+"""The decorators that compile a function.
+
+The only liberty taken with arithmetic is to fuse a multiply with an add. Nothing is reordered, so a
+loop that sums is vectorised by writing it with `lanes`.
+"""
 
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,18 +20,25 @@ from numba.extending import is_jitted
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
-    """Compile `function` on first call, without the GIL, and cache it on disk where possible.
+_compile = partial(
+    numba.njit, nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True
+)
 
-    The only liberty taken with arithmetic is to fuse a multiply with an add. Nothing is reordered,
-    so a loop that sums is vectorised by writing it with `lanes`.
+
+def inner(function: _Function) -> _Function:
+    """For a function that only compiled code calls, and that neither makes nor gets a new array.
+
+    It compiles sooner, and keeps no count of references, which threads would contend for.
     """
+    return cast("_Function", _compile(function, no_cpython_wrapper=True, _nrt=False))
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile `function` on first call, without the GIL, and cache it on disk where possible."""
     # Numba's cache notices changes to a function's own file only. It names its files after the
     # function, so a fingerprint in the name makes it notice changes to the callees too.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    dispatcher = numba.njit(
-        function, nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True
-    )
+    dispatcher = _compile(function, _nrt=True)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
     return cast("_Function", dispatcher)

@@ -27,6 +27,7 @@ WIDTH: int = 8 if "+avx512f" in _FEATURES else 4
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _POSITIONS = ir.VectorType(ir.IntType(32), WIDTH)
+_ALIGNMENT = ir.IntType(32)(8)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -162,10 +163,44 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any) -> Any:
     """Like `load`, but reads at most `count` floats and leaves the other lanes zero."""
 
     def emit(*call: Any) -> Any:
-        alignment, zeros = ir.IntType(32)(8), _FLOATS(None)
-        return _llvm(call[1], "masked.load", _address(*call), alignment, _first(*call), zeros)
+        operands = _address(*call), _ALIGNMENT, _first(*call), _FLOATS(None)
+        return _llvm(call[1], "masked.load", *operands)
 
     return (_lanes(array, offset, count), emit) if _is_flat(array) else None
+
+
+@_primitive
+def load_columns(typing: Any, array: Any, offset: Any, step: Any, rows: Any, count: Any) -> Any:
+    """The `WIDTH` columns of a square whose rows are `step` apart, read as `load_first` reads.
+
+    Past `rows`, the last row is repeated.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start, stride, height = (
+            context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2, 3)
+        )
+        mask, lines = _first(context, builder, signature, values), []
+        for row in range(WIDTH):
+            address = _address(context, builder, signature, [values[0], start])
+            lines.append(_llvm(builder, "masked.load", address, _ALIGNMENT, mask, _FLOATS(None)))
+            has_next = builder.icmp_signed(">", height, height.type(row + 1))
+            start = builder.add(start, builder.select(has_next, stride, stride.type(0)))
+        distance = WIDTH // 2
+        while distance:  # Swap the off-diagonal blocks, of halving size.
+            upper = [k + (WIDTH - distance) * bool(k & distance) for k in range(WIDTH)]
+            picks = _POSITIONS(upper), _POSITIONS([k + distance for k in upper])
+            lines = [
+                builder.shuffle_vector(
+                    lines[k & ~distance], lines[k | distance], picks[bool(k & distance)]
+                )
+                for k in range(WIDTH)
+            ]
+            distance //= 2
+        return context.make_tuple(builder, signature.return_type, lines)
+
+    result = types.UniTuple(_lanes, WIDTH)
+    return (result(array, types.intp, step, rows, count), emit) if _is_flat(array) else None
 
 
 @_primitive
@@ -175,11 +210,26 @@ def store_first(typing: Any, array: Any, offset: Any, value: Any, count: Any) ->
     def emit(*call: Any) -> Any:
         context, builder, _, values = call
         lanes = _spread(context, builder, values[2], value)
-        operands = lanes, _address(*call), ir.IntType(32)(8), _first(*call)
+        operands = lanes, _address(*call), _ALIGNMENT, _first(*call)
         _llvm(builder, "masked.store", *operands, result=ir.VoidType())
         return context.get_dummy_value()
 
     return (types.none(array, offset, value, count), emit) if _is_flat(array) else None
+
+
+@_primitive
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        operands = address, *map(ir.IntType(32), (0, 3, 1))  # To read, into every cache, as data.
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, operands)
+        return context.get_dummy_value()
+
+    return (types.none(array, offset), emit) if _is_flat(array) else None
 
 
 @_primitive

@@ -1,17 +1,18 @@
-"""Order statistics, by a quickselect whose passes run in SIMD lanes."""
+"""Sorting, and order statistics by a quickselect whose passes run in SIMD lanes."""
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, frozen
-from steadfit._base.jit import compiled
+from steadfit._base.inputs import Floats, Integers, frozen
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, first, load_first, pack, store, tally
 from steadfit._base.threads import map_chunks
 
 _SAMPLED_FROM = 50_000  # Rows from which a sample narrows the search before anything is copied.
+_PACKED_FROM = 5000
 _CHUNK = 1 << 17
 
 
-@compiled
+@inner
 def kth_smallest(values: Floats, count: int, k: int) -> float:
     """The value of rank `k`, from 0, in `values[:count]`.
 
@@ -83,3 +84,45 @@ def median_abs(values: Floats) -> float:
         if below <= lower and upper < below + len(middle):
             return _mean_of_ranks(frozen(middle), lower - below, upper - below)
     return _mean_of_ranks(values, lower, upper)
+
+
+def gather(values: Floats, order: Integers) -> Floats:
+    """`values[order]`. Threads wait for memory side by side."""
+    if len(order) <= _CHUNK:
+        return values[order]
+    values, taken = np.ascontiguousarray(values), np.empty(len(order))
+    map_chunks(
+        lambda i, j: values.take(order[i:j], out=taken[i:j], mode="clip"), len(order), _CHUNK
+    )
+    return taken
+
+
+def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
+    """The order that sorts x, and x sorted.
+
+    NumPy sorts integers many times faster than it finds an order. So each row's number rides in
+    the low bits of its rounded x, and the few rows that rounding has tied are sorted again.
+    """
+    count, bits = len(x), len(x).bit_length()
+    low, high = (float(x.min()), float(x.max())) if count >= _PACKED_FROM else (0.0, 0.0)
+    if not 1e-200 < high - low < 1e200:
+        order = x.argsort()
+        return order, x[order]
+    keys, gain = np.empty(count, np.int64), 2.0 ** (62 - bits) / (high - low)
+
+    def pack_keys(start: int, stop: int) -> None:
+        rounded = ((x[start:stop] - low) * gain).astype(np.int64)
+        np.add(rounded << bits, np.arange(start, stop), out=keys[start:stop])
+
+    map_chunks(pack_keys, count, _CHUNK // 4)
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    ordered = gather(x, order)
+    if (falls := np.flatnonzero(ordered[1:] < ordered[:-1])).size:
+        floors = np.unique(keys[falls] >> bits) << bits
+        starts, stops = keys.searchsorted(floors), keys.searchsorted(floors + (1 << bits))
+        sizes = stops - starts
+        tied = np.repeat(stops - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        again = tied[ordered[tied].argsort()]
+        order[tied], ordered[tied] = order[again], ordered[again]
+    return order, ordered

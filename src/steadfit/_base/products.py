@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load, spread, store
 
 #: The product's result is computed in blocks of this many rows and columns, held in registers.
@@ -18,7 +18,7 @@ def scratch(rows: int, columns: int) -> Floats:
     return memory[start : start + rows * columns].reshape(rows, columns)
 
 
-@compiled
+@inner
 def multiply_add(
     left: Floats, right: Floats, rows: int, depth: int, out: Floats, column: int
 ) -> None:

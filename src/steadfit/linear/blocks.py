@@ -8,19 +8,22 @@ sums that a pass needs are taken while the block is in cache.
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
     WIDTH,
     Lanes,
     first,
     load,
+    load_columns,
     load_first,
+    prefetch,
     spread,
     store,
     store_first,
     total,
     where,
 )
+from steadfit._base.products import scratch
 from steadfit.losses import huber_slope
 
 BLOCK = 256
@@ -30,13 +33,13 @@ _LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache
 _FAR = 1e3
 
 
-@compiled
+@inner
 def weights_at(weights: Floats, i: int, left: int) -> Lanes:
     """The weights of the next lanes, of which `left` are rows. Empty `weights` stand for ones."""
     return load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
 
 
-@compiled
+@inner
 def _fill(
     flat: Floats, step: int, offsets: Integers, shifts: Floats, count: int, block: Floats, top: int
 ) -> None:
@@ -50,25 +53,30 @@ def _fill(
         for j in range(len(offsets)):
             centre, gain, offset = shifts[0, j], shifts[1, j], offsets[j]
             for i in range(0, count, WIDTH):
+                prefetch(flat, offset + i + BLOCK)
                 values = (load_first(flat, offset + i, count - i) - centre) * gain
                 store_first(block, (top + j) * _LINE + i, values, count - i)
         return
-    # Four rows at a time read X in order. Unsigned indices spare the check for negative ones.
-    one, last = np.uint64(1), count - 1
-    for i in range(0, count, 4):
-        a, b = np.uint64(i * step), np.uint64(min(i + 1, last) * step)
-        c, d = np.uint64(min(i + 2, last) * step), np.uint64(min(i + 3, last) * step)
-        at = np.uint64(i)
-        for j in range(len(offsets)):
-            centre, gain, offset = shifts[0, j], shifts[1, j], np.uint64(offsets[j])
-            line = np.uint64(top + j)
-            block[line, at] = (flat[a + offset] - centre) * gain
-            block[line, at + one] = (flat[b + offset] - centre) * gain
-            block[line, at + one + one] = (flat[c + offset] - centre) * gain
-            block[line, at + one + one + one] = (flat[d + offset] - centre) * gain
+    for top_row in range(0, count, STRIP):
+        j = ahead = 0
+        while j < len(offsets):
+            run = min(WIDTH, len(offsets) - j)  # The columns that lie side by side.
+            while offsets[j + run - 1] - offsets[j] != run - 1:
+                run -= 1
+            for i in range(top_row, min(top_row + STRIP, count), WIDTH):
+                for part in range(WIDTH):  # A later strip, in the order of memory.
+                    prefetch(flat, (top_row + 2 * STRIP) * step + ahead + part * WIDTH)
+                ahead += WIDTH * WIDTH
+                k = np.uint64(j)
+                for values in load_columns(flat, i * step + offsets[j], step, count - i, run):
+                    if k < np.uint64(j + run):
+                        line = np.int64(k) + top
+                        store(block, line * _LINE + i, (values - shifts[0, k]) * shifts[1, k])
+                    k += np.uint64(1)
+            j += run
 
 
-@compiled
+@inner
 def combine_lines(block: Floats, count: int, theta: Floats, fitted: Floats) -> None:
     """`fitted[:count] = theta @ block[:, :count]`, and on to the end of the strip."""
     for i in range(0, count, STRIP):
@@ -84,7 +92,7 @@ def combine_lines(block: Floats, count: int, theta: Floats, fitted: Floats) -> N
         store(fitted, i + 3 * WIDTH, d)
 
 
-@compiled
+@inner
 def add_products(block: Floats, count: int, values: Floats, sums: Floats) -> None:
     """`sums += block[:, :count] @ values[:count]`. `values` is zero to the end of the strip."""
     for j in range(len(sums)):
@@ -96,7 +104,7 @@ def add_products(block: Floats, count: int, values: Floats, sums: Floats) -> Non
         sums[j] += total(a + b)
 
 
-@compiled
+@inner
 def add_gram(block: Floats, count: int, weights: Floats, gram: Floats) -> None:
     """Add Σ w·zzᵀ to the lower triangle of `gram`, in tiles of 4 × 4 that stay in registers."""
     line = block.shape[1]
@@ -160,11 +168,31 @@ def huber_scores(
 
 
 @compiled
+def huber_curvatures(
+    residuals: Floats, weights: Floats, epsilon: float, sigma: float, damping: float, out: Floats
+) -> float:
+    """With u = r/σ, `out` gets w and wu inside the threshold, and w·damping·ε/|u| and 0 outside.
+
+    Returns Σwu² over the rows inside.
+    """
+    count, corner = len(residuals), spread(0.0)
+    for i in range(0, count, WIDTH):
+        left = count - i
+        weight, u = weights_at(weights, i, left), load_first(residuals, i, left) * (1.0 / sigma)
+        inside = abs(u) < epsilon
+        store_first(out, i, weight * where(inside, 1.0, damping * epsilon / abs(u)), left)
+        u = where(inside, u, 0.0)
+        store_first(out, count + i, weight * u, left)
+        corner += weight * u * u
+    return float(total(corner))
+
+
+@compiled
 def fitted_pass(
     flat: Floats, step: int, offsets: Integers, shifts: Floats, theta: Floats, fitted: Floats
 ) -> None:
     """Set `fitted` to Zθ."""
-    block, values = np.zeros((len(theta), _LINE)), np.zeros(BLOCK)
+    block, values = scratch(len(theta), _LINE), scratch(1, BLOCK)[0]
     for start in range(0, len(fitted), BLOCK):
         count = min(BLOCK, len(fitted) - start)
         _fill(flat[start * step :], step, offsets, shifts, count, block, len(theta) - len(offsets))
@@ -188,7 +216,7 @@ def huber_pass(
 ) -> Floats:
     """Σwψz and then the totals of `huber_scores`, from one reading of X."""
     terms = len(theta)
-    block, values, sums = np.zeros((terms, _LINE)), np.zeros(BLOCK), np.zeros(terms + 3)
+    block, values, sums = scratch(terms, _LINE), scratch(1, BLOCK)[0], np.zeros(terms + 3)
     for start in range(0, len(y), BLOCK):
         stop = min(start + BLOCK, len(y))
         count = stop - start
@@ -216,7 +244,7 @@ def moments_pass(
 ) -> None:
     """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
     terms = products.shape[1]
-    block, values = np.zeros((terms + 3, _LINE)), np.zeros(BLOCK)
+    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows - start)
         _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_matrix, as_vector, positive, require_finite, whole
 from steadfit._base.jit import compiled
-from steadfit._base.lanes import WIDTH, load, spread, store, total
+from steadfit._base.lanes import WIDTH, load, prefetch, spread, store, total
 from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks
 from steadfit.losses import huber_slope, huber_value
 
 _SLAB = 4 * WIDTH
+_AHEAD = 1024  # Values that are fetched from memory before they are needed.
 _CHUNK_VALUES = 1 << 20  # A thread's share of one step.
 _CALL_VALUES = 1 << 28  # The most that one compiled call reads, so that Ctrl-C is seen.
 
@@ -54,7 +55,7 @@ def gradient_descent(
     rate, delta = positive(lr, "lr") / rows, positive(delta, "delta")
     num_iter = whole(num_iter, "num_iter")
 
-    size = -(-_CHUNK_VALUES // (columns + 2))
+    size = -(-rows // -(-rows * (columns + 2) // _CHUNK_VALUES))
     chunks = map_chunks(lambda start, stop: _slabs(X[start:stop], y[start:stop]), rows, size)
     theta = np.zeros(columns + 1)
 
@@ -110,6 +111,8 @@ def _sums(slabs: Floats, theta: Floats, delta: float) -> Floats:
         r2, r3 = -load(slabs, at + 2 * WIDTH), -load(slabs, at + 3 * WIDTH)
         for j in range(terms):
             at, w = start + j * _SLAB, theta[j]
+            for line in range(0, _SLAB, 8):
+                prefetch(slabs, at + _AHEAD + line)
             r0, r1 = r0 + w * load(slabs, at), r1 + w * load(slabs, at + WIDTH)
             r2, r3 = r2 + w * load(slabs, at + 2 * WIDTH), r3 + w * load(slabs, at + 3 * WIDTH)
         cost += huber_value(r0, delta) + huber_value(r1, delta)

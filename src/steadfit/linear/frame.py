@@ -8,6 +8,7 @@ becomes z = [1, (x − centre)·gain][columns]·basis, and the solvers' coeffici
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import EPSILON, centre_and_spread, rounding_noise
@@ -67,12 +68,15 @@ class Frame(NamedTuple):
 
     def least_scale(self, theta: Floats) -> float:
         """The scale below which residuals are rounding, so that the fit is exact."""
-        terms = 1.0 + float(np.abs(self.unmix(theta)).sum())
+        terms = 1.0 + float(dasum(self.unmix(theta))) if len(theta) else 1.0
         return EPSILON * (256 * terms + abs(self.origin) / self.unit)
 
     def noise(self, theta: Floats) -> float:
         """The largest residual that rounding explains, in y's own units."""
-        size = abs(self.origin) + float(np.abs(self.restore(theta)[1:] * self.centre).sum())
+        slopes = self.unmix(theta)[self.intercept :] * self.gain[self.columns]
+        size = (
+            abs(self.origin) + float(np.abs(slopes) @ np.abs(self.centre[self.columns])) * self.unit
+        )
         return max(rounding_noise(size, self.unit), 4 * self.least_scale(theta) * self.unit)
 
 
@@ -93,7 +97,9 @@ def choose_frame(X: Any, y: Floats, weights: Floats | None, intercept: bool) -> 
         centre, spread = np.zeros_like(centre), np.maximum(spread, np.abs(centre))
     units = np.ldexp(0.5, np.maximum(np.frexp(spread)[1], -1000))
     columns = np.arange(X.shape[1])
-    return Frame(intercept, centre[:-1], 1 / units[:-1], centre[-1], units[-1], columns)
+    return Frame(
+        intercept, centre[:-1], 1 / units[:-1], float(centre[-1]), float(units[-1]), columns
+    )
 
 
 def _survey_sparse(X: Any, rows: Any) -> tuple[Floats, Floats]:

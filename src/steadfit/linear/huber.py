@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from steadfit._base.inputs import Floats, one_of, positive, whole
 from steadfit._base.model import all_or_nothing
 from steadfit._base.partitions import blank_row, is_dask
@@ -10,7 +12,7 @@ from steadfit.linear.diagnostics import measure_spread
 from steadfit.linear.frame import choose_frame
 from steadfit.linear.huber_fit import Settings, fit_huber
 from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
-from steadfit.linear.rows import Data, rows_of
+from steadfit.linear.rows import Data, DenseRows, as_repeats
 
 
 class Huber(LinearModel):
@@ -56,7 +58,7 @@ class Huber(LinearModel):
             X, y, weights = self._training_data(X, y, sample_weight, check_finite=False)
         with self._fitting(X):
             if data is None:
-                data = rows_of(X, y, weights, choose_frame(X, y, weights, bool(self.fit_intercept)))
+                data = self._rows(X, y, weights)
             solution = fit_huber(data, settings)
             data, theta = solution.data, solution.theta
             root: Floats | str = self._obstacle(data, solution.rank)
@@ -90,6 +92,14 @@ class Huber(LinearModel):
             max_iter=whole(self.max_iter, "max_iter", 1),
             tol=positive(self.tol, "tol", or_zero=True),
         )
+
+    def _rows(self, X: Any, y: Floats, weights: Floats | None) -> Data:
+        frame = choose_frame(X, y, weights, bool(self.fit_intercept))
+        if isinstance(X, np.ndarray):
+            return DenseRows(X, y, as_repeats(weights), frame)
+        from steadfit.linear.sparse_rows import SparseRows
+
+        return SparseRows(X, y, as_repeats(weights), frame)
 
     def _partitions(self, X: Any, y: Any, weights: Any, settings: Settings) -> Data:
         from steadfit.linear.partitioned import PartitionedRows

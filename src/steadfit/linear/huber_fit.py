@@ -8,7 +8,7 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit.linear.newton import Newton
 from steadfit.linear.objective import Objective, evaluate, solve
-from steadfit.linear.rank import condition, is_well_conditioned, structural_rank
+from steadfit.linear.rank import condition, is_well_conditioned
 from steadfit.linear.rows import Data, Rows
 
 _FIRST_CUTOFF = 4.0  # In y's spreads. The start is least squares with larger values drawn in.
@@ -43,7 +43,7 @@ def fit_huber(data: Data, settings: Settings) -> Solution:
     theta, gram = _start(sample if _is_ample(sample, data) else data, settings)
     is_trusted = not data.is_wide and is_well_conditioned(gram)
     if data.is_wide:
-        rank = data.reduce(structural_rank)
+        rank = sample.structural_rank()
     elif is_trusted:
         rank = data.frame.terms
     else:

@@ -10,9 +10,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from steadfit._base.inputs import Floats
+from steadfit.linear.blocks import huber_curvatures
 from steadfit.linear.rank import NotFiniteError
 from steadfit.linear.rows import Data, Rows
 
@@ -52,7 +53,7 @@ def evaluate(
 ) -> Point:
     """One pass over the data. It skips the Hessian when `damping` is None."""
     sums, *blocks = data.reduce(_sums, theta, objective.epsilon, sigma, damping, data.is_wide)
-    if not math.isfinite(sums.sum()):
+    if not math.isfinite(blas.dasum(sums)):
         raise NotFiniteError
     linear, squares, inside = sums[-3:].tolist()
     gradient, scale_gradient = -sums[:-3], (objective.c - squares) / 2
@@ -71,13 +72,7 @@ def _sums(
     if damping is None:
         return (sums,)
     residuals, factors = rows.residuals(theta), np.empty((2, rows.count))
-    sizes = np.abs(residuals, out=factors[0])
-    inside = sizes < epsilon * sigma
-    np.divide(damping * epsilon * sigma, sizes, out=sizes)
-    np.putmask(sizes, inside, 1.0)
-    np.multiply(residuals, inside, out=factors[1])
-    factors[1] /= sigma
-    corner = float(rows.weigh(factors)[1] @ residuals) / sigma
+    corner = huber_curvatures(residuals, rows.compiled_weights, epsilon, sigma, damping, factors)
     if is_wide:
         return sums, factors[0], rows.moments(factors[1:], 0)[1][0], corner
     grams, products = rows.moments(factors, 1)

@@ -42,7 +42,7 @@ class PartitionedRows:
     frame: Frame
     count: int
     weight: float
-    is_wide = False
+    is_sparse = is_wide = False
     is_remote = True
 
     @classmethod

@@ -8,13 +8,12 @@ the rows settles those cases. As in R, a column is dropped when the ones before 
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack, qr_delete, solve_triangular
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import EPSILON
 from steadfit.linear.ridge import triangle
-from steadfit.linear.rows import Data, DenseRows, Rows, SparseRows
+from steadfit.linear.rows import Data, DenseRows, Rows
 
 _Data = TypeVar("_Data", bound=Data)
 
@@ -48,7 +47,7 @@ def condition(data: _Data, alpha: float = 0.0, *, balanced: bool = False) -> tup
         raise NotFiniteError
     if is_well_conditioned(gram):
         return data, frame.terms
-    if isinstance(data, SparseRows):
+    if data.is_sparse:
         kept = independent_in_gram(gram)
     else:
         offsets = np.append(np.zeros(int(frame.intercept)), np.abs(frame.centre) * frame.gain)
@@ -58,22 +57,12 @@ def condition(data: _Data, alpha: float = 0.0, *, balanced: bool = False) -> tup
         frame = frame._replace(columns=kept[frame.intercept :] - frame.intercept)
         data, gram = data.reframe(frame), gram[np.ix_(kept, kept)]
     ridge = np.diag(frame.penalty(alpha))
-    if not (isinstance(data, SparseRows) or is_well_conditioned(gram + ridge)):
+    if not (data.is_sparse or is_well_conditioned(gram + ridge)):
         root = data.reduce(DenseRows.triangle, balanced, combine=triangle)
         ridge += np.diag((1e-13 * np.linalg.norm(root, axis=0)) ** 2 * bool(alpha))
         root = triangle([root, np.sqrt(ridge)]) / np.sqrt(data.weight)
         data = data.reframe(frame._replace(basis=solve_triangular(root, np.eye(len(root)))))
     return data, len(kept)
-
-
-def structural_rank(rows: Rows) -> int:
-    """The highest rank that the places of the non-zero entries allow: for the widest designs."""
-    if not isinstance(rows, SparseRows):
-        return int(rows.count if rows.weights is None else np.count_nonzero(rows.weights))
-    from scipy.sparse import csgraph
-
-    present = rows.Z if rows.weights is None else rows.Z[rows.weights > 0]
-    return int(csgraph.structural_rank(sparse.csr_matrix(present)))
 
 
 def independent_in_gram(gram: Floats) -> Integers:

@@ -1,12 +1,14 @@
-"""Weighted ridge regression, by QR so that it loses no digits to the normal equations."""
+"""Weighted ridge regression: by QR, wherever the normal equations would lose digits."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack, lstsq, solve_triangular
 
-from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, positive
+from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, positive, require_finite
 from steadfit._base.threads import map_chunks, serial_blas
 
 _BLOCK_VALUES = 1 << 15  # A block of rows is factorised while it is in cache.
@@ -30,19 +32,29 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
     -------
     array of shape (d,)
     """
-    X = as_matrix(X, "X")
+    names, X = getattr(X, "columns", None), as_matrix(X, "X", check_finite=False)
     rows, columns = X.shape
     y, roots = as_vector(y, "y", rows), np.sqrt(as_weights(weights, "weights", rows))
     lam = positive(lam, "lam", or_zero=True)
 
-    def reduce(start: int, stop: int) -> Floats:
-        block = np.empty((stop - start, columns + 1), order="F")
-        block[:, :-1], block[:, -1] = X[start:stop], y[start:stop]
-        block *= roots[start:stop, None]
-        return triangle([block])
+    def block(start: int, stop: int) -> Floats:
+        lines = np.empty((columns + 1, stop - start))
+        np.multiply(X[start:stop].T, roots[start:stop], out=lines[:-1])
+        np.multiply(y[start:stop], roots[start:stop], out=lines[-1])
+        return lines.T
 
-    with serial_blas():
-        parts = map_chunks(reduce, rows, max(_BLOCK_VALUES // columns, 16 * columns))
+    def gram(start: int, stop: int) -> Floats:
+        with np.errstate(all="ignore"):
+            lines = block(start, stop)
+            return lines.T @ lines
+
+    size = max(_BLOCK_VALUES // columns, 3 * columns)
+    with serial_blas() if rows > size else nullcontext():
+        solution = _from_normal_equations(reduce(np.add, map_chunks(gram, rows, size)), lam)
+        if solution is not None:
+            return solution
+        require_finite(X, "X", names)
+        parts = map_chunks(lambda i, j: triangle([block(i, j)]), rows, max(size, 16 * columns))
     root = triangle([*parts, np.sqrt(lam) * np.eye(columns, columns + 1)])
     R, projected = root[:columns, :-1], root[:columns, -1]
 
@@ -57,6 +69,20 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
     if not len(span):
         return np.zeros(columns)
     return np.asarray(lstsq(span @ R, span @ projected, cond=1e-300)[0])
+
+
+def _from_normal_equations(gram: Floats, lam: float) -> Floats | None:
+    """The solution from the Gram matrix of [X, y], unless it could be good to under 12 digits."""
+    squares = gram.diagonal() + lam
+    if not ((squares > 1e-250) & (squares < 1e250)).all():
+        return None
+    lengths = np.sqrt(squares[:-1])
+    matrix = gram[:-1, :-1] / lengths / lengths[:, None]
+    np.fill_diagonal(matrix, 1.0)
+    factor, solution, failed = lapack.dposv(matrix, gram[-1, :-1] / lengths)
+    if failed or lapack.dpocon(factor, 1.0)[0] < 1e-3:
+        return None
+    return np.asarray(solution / lengths)
 
 
 def triangle(parts: Sequence[Floats]) -> Floats:

@@ -1,6 +1,6 @@
 """The seam between the solvers and the data: sums over rows.
 
-`Rows` are in memory, dense or sparse, and can multiply by their design Z. `Data` is all that a
+`Rows` are in memory, and can multiply by their design Z. `Data` is all that a
 solver may ask for: the sum of a function of `Rows` over however many pieces there are.
 """
 
@@ -10,7 +10,6 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from scipy import sparse
 
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes, robust_deviation
@@ -43,6 +42,7 @@ class Data(Protocol):
     count: int
     weight: float  #: The rows' total weight.
     is_wide: bool  #: Whether a Gram matrix is too large to form.
+    is_sparse: bool
     is_remote: bool  #: Whether reading the rows costs more than any sum over them.
 
     def reduce(
@@ -66,8 +66,7 @@ class Data(Protocol):
 class Rows(ABC):
     """Rows in memory. `y` is the target in the frame's coordinates."""
 
-    is_remote = False
-    is_wide = False
+    is_remote = is_sparse = is_wide = False
 
     def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
         self.X, self.target, self.frame, self.count = X, target, frame, len(target)
@@ -122,7 +121,7 @@ class Rows(ABC):
     def sample(self) -> "Rows":
         terms = self.frame.terms
         size = min(max(300 * terms, self.count // 32), self.count // 6)
-        if self.count < 20_000 or size < 50 * terms:
+        if self.count < 20_000 or size < 50 * terms or self.is_wide:
             return self
         # One row from each run, at a place that no period in the data follows.
         run, runs = self.count // size, np.arange(size)
@@ -138,6 +137,10 @@ class Rows(ABC):
 
     def deviation(self, theta: Floats) -> float:
         return robust_deviation(self.residuals(theta), self.weights)
+
+    def structural_rank(self) -> int:
+        """The highest rank that the places of the non-zero entries allow, in a wide design."""
+        return int(self.count if self.weights is None else np.count_nonzero(self.weights))
 
     def rough_deviation(self, theta: Floats) -> float:
         """`deviation` without regard to the sizes of the weights, which spares a sort."""
@@ -169,6 +172,9 @@ class DenseRows(Rows):
 
     def _map(self, work: Callable[..., _Sum]) -> list[_Sum]:
         """`work(layout, rows)` for each chunk, where `layout` tells a compiled pass how to read."""
+
+        if self.count <= self._chunk and self.frame.basis is None:
+            return [work(self._layout, slice(0, self.count))]
 
         def run(start: int, stop: int) -> _Sum:
             flat, step, offsets, shifts = self._layout
@@ -234,39 +240,6 @@ class DenseRows(Rows):
         return triangle(map_chunks(work, self.count, max((1 << 16) // (terms + 1), 8 * terms)))
 
 
-class SparseRows(Rows):
-    """A CSR matrix. Centring at most doubles its entries."""
-
-    def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
-        super().__init__(X, target, weights, frame)
-        used, ones = frame.columns, sparse.csr_array(np.ones((self.count, 1)))
-        Z = sparse.csr_array(X if len(used) == X.shape[1] else X[:, used])
-        Z = Z - ones @ sparse.csr_array(frame.centre[None, used])
-        Z.data *= frame.gain[used][Z.indices]
-        self.Z = sparse.hstack([ones, Z], format="csr") if frame.intercept else Z
-        self._transposed = self.Z.T.tocsr()
-        self.is_wide = frame.terms > MAX_TERMS
-
-    def fitted(self, theta: Floats) -> Floats:
-        return np.asarray(self.Z @ theta)
-
-    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
-        scores, totals = self.fitted(theta), np.zeros(3)
-        weights = self.compiled_weights
-        blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
-        return np.concatenate([self._transposed @ scores, totals])
-
-    def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
-        left, matrices = self._transposed, np.empty((grams, self.frame.terms, self.frame.terms))
-        for matrix, factor in zip(matrices, factors, strict=False):
-            entries = left.data * factor[left.indices], left.indices, left.indptr
-            (sparse.csr_array(entries, shape=left.shape) @ self.Z).toarray(out=matrix)
-        return matrices, (left @ factors[grams:].T).T
-
-    def squares(self, factors: Floats) -> Floats:
-        return np.asarray(self._transposed.power(2) @ factors)
-
-
 def weight_factor(total: float, present: int) -> float:
     """What brings the mean of the `present` positive weights up to 1, if it is below."""
     return max(1.0, present / total)
@@ -277,9 +250,3 @@ def as_repeats(weights: Floats | None) -> Floats | None:
     if weights is None:
         return None
     return weights * weight_factor(weights.sum(), int(np.count_nonzero(weights)))
-
-
-def rows_of(X: Any, y: Floats, weights: Floats | None, frame: Frame) -> Rows:
-    """Dense or sparse rows, whose weights count as repeats."""
-    kind = DenseRows if isinstance(X, np.ndarray) else SparseRows
-    return kind(X, y, as_repeats(weights), frame)

@@ -7,7 +7,7 @@ appears as the bisquare's cut-off, c·s.
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load, load_first, spread, store, total, where
 from steadfit.linear.blocks import add_gram, add_products, combine_lines, weights_at
 from steadfit.losses import bisquare_slope, bisquare_value, bisquare_weight
@@ -50,7 +50,7 @@ def m_scale(
     return max(cutoff, least)
 
 
-@compiled
+@inner
 def _through_rows(
     lines: Floats, y: Floats, count: int, draws: Integers, theta: Floats, free: Floats
 ) -> None:
@@ -92,7 +92,7 @@ def _through_rows(
             return
 
 
-@compiled
+@inner
 def _add_solution(gram: Floats, pull: Floats, theta: Floats) -> None:
     """Add gram⁻¹·pull to `theta`, leaving alone the terms that the rows do not determine.
 

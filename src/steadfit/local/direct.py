@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load, load_first, spread, store, total, where
 from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks
@@ -97,7 +97,7 @@ def _fit(
             out[SLOPES + feature, at] = coefficients[1 + feature] if terms > 1 else 0.0
 
 
-@compiled
+@inner
 def _neighbours(
     rows: Rows,
     boxes: Floats,
@@ -143,7 +143,7 @@ def _neighbours(
     return kept, heaviest, mass
 
 
-@compiled
+@inner
 def _list_rows(rows: Rows, query: Floats, found: Floats, leaves: int, near: Floats) -> int:
     count, width = 0, near.shape[1]
     for j in range(leaves):
@@ -160,7 +160,7 @@ def _list_rows(rows: Rows, query: Floats, found: Floats, leaves: int, near: Floa
     return count
 
 
-@compiled
+@inner
 def _leave_out(near: Floats, count: int, own_weight: float, own_y: float) -> None:
     """Pool the rows at the query into one, less the weight that is left out."""
     pooled, pooled_y, last = -own_weight, -own_weight * own_y, 0
@@ -172,7 +172,7 @@ def _leave_out(near: Floats, count: int, own_weight: float, own_y: float) -> Non
         near[_KERNEL, last], near[_WEIGHT, last], near[_Y, last] = 0.0, pooled, pooled_y / pooled
 
 
-@compiled
+@inner
 def _design(
     polynomial: Polynomial,
     points: Floats,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
+from steadfit._base.order import sort_with_order
 from steadfit._base.threads import map_chunks, thread_count
 from steadfit.local.direct import fit_direct
 from steadfit.local.kernels import GAUSSIAN
@@ -20,7 +21,11 @@ from steadfit.local.sliding import fit_sliding
 from steadfit.local.solve import BATCH
 from steadfit.local.tiled import fit_tiled
 from steadfit.local.tree import arrange, leaf_boxes
-from steadfit.local.windows import cut_windows, kth_distance, new_cuts, sort_with_order
+from steadfit.local.windows import cut_windows, kth_distance, new_cuts
+
+_CHUNK = BATCH * 1024
+_SMALL = 6000  # Queries that are not worth a second thread.
+_LONGEST = 1 << 21  # The most queries in a chunk, so that Ctrl-C is seen.
 
 
 class Sites(NamedTuple):
@@ -59,7 +64,8 @@ class Engine(ABC):
         """Whatever the engine can work out about the queries before it sees y or the weights."""
 
     @abstractmethod
-    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> None: ...
+    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> Integers:
+        """Fill the table. Returns the queries whose sums lost too many digits."""
 
     def rows(self, y: Floats, weights: Floats, squares: Floats = ABSENT) -> Rows:
         """The rows to sum over, from values in the engine's order."""
@@ -68,9 +74,8 @@ class Engine(ABC):
     def fit(self, rows: Rows, sites: Sites, model: Model, height: int) -> Floats:
         """The result table, with `height` rows."""
         table = np.zeros((height, len(sites.queries.radius)))
-        self._fit_from_sums(rows, sites, model, table)
-        if table[RANK].min() == UNSOLVED:
-            unsolved = np.flatnonzero(table[RANK] == UNSOLVED)
+        unsolved = self._fit_from_sums(rows, sites, model, table)
+        if len(unsolved):
             again = np.zeros((height, len(unsolved)))
             fit_direct(rows, self.boxes, sites.queries.take(unsolved), model, again)
             table[:, unsolved] = again
@@ -86,8 +91,11 @@ def engine_for(points: Floats, kernel: int) -> Engine:
 class TiledEngine(Engine):
     """Any number of features, in tree order."""
 
-    def __init__(self, points: Floats) -> None:
-        self.order, self.points = arrange(points)
+    def __init__(self, points: Floats, *, in_order: bool = True) -> None:
+        """Rows that serve only a few queries do not repay being put `in_order`."""
+        self.order, self.points = (
+            arrange(points) if in_order else (np.arange(len(points)), points.T.copy())
+        )
         self.distinct = self.points
 
     def arrange(self, points: Floats) -> tuple[Integers, Floats]:
@@ -103,8 +111,9 @@ class TiledEngine(Engine):
         nearest = kth_squared_distance(self.points, self.boxes, queries.points, 1)
         return Sites(queries._replace(nearest=nearest))
 
-    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> None:
+    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> Integers:
         fit_tiled(rows, self.boxes, sites.queries, model, table)
+        return _unsolved(table)
 
 
 class SlidingEngine(Engine):
@@ -114,7 +123,7 @@ class SlidingEngine(Engine):
         self.order, self.points = self.arrange(points)
         self.distinct, x = self.points, self.points[0]
         is_new = x[1:] != x[:-1]
-        if not is_new.all():
+        if np.count_nonzero(is_new) < len(is_new):
             self.back = np.concatenate([[0], np.cumsum(is_new)])
             self._starts = np.concatenate([[0], np.flatnonzero(is_new) + 1])
             self.distinct = x[self._starts][None]
@@ -131,8 +140,12 @@ class SlidingEngine(Engine):
     def sites(self, queries: Queries, kernel: int) -> Sites:
         x, origins = self.distinct[0], queries.points[0]
         if queries.points is not self.distinct and not len(queries.own_weight):
-            origins = x[np.searchsorted(x[:-1] / 2 + x[1:] / 2, origins)]
+            origins = x[self._midpoints.searchsorted(origins)]
         return Sites(queries, origins, self._cut(queries, halve=False))
+
+    @cached_property
+    def _midpoints(self) -> Floats:
+        return np.asarray(self.distinct[0, :-1] / 2 + self.distinct[0, 1:] / 2)
 
     def _cut(self, queries: Queries, halve: bool) -> Integers:
         x, at, radius = self.distinct[0], queries.points[0], queries.radius
@@ -148,15 +161,17 @@ class SlidingEngine(Engine):
         pooled = np.add.reduceat(squares, self._starts) if len(squares) else squares
         return Rows(self.distinct, mean, mass, pooled)
 
-    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> None:
+    def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> Integers:
         self._slide(rows, sites, model, table)
-        if table.shape[1] * len(rows.y) > _SMALL**2 // 64 and table[RANK].min() == UNSOLVED:
+        unsolved = _unsolved(table)
+        if len(unsolved) and table.shape[1] * len(rows.y) > _SMALL**2 // 64:
             # Rows massed at a window's edge drown those near the query. Summed apart, they do not.
-            unsolved = np.flatnonzero(table[RANK] == UNSOLVED)
             queries, again = sites.queries.take(unsolved), np.zeros((len(table), len(unsolved)))
             halved = Sites(queries, sites.origins[unsolved], self._cut(queries, halve=True))
             self._slide(rows, halved, model, again)
             table[:, unsolved] = again
+            return unsolved[_unsolved(again)]
+        return unsolved
 
     def _slide(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> None:
         queries, origins, cuts = sites
@@ -164,7 +179,9 @@ class SlidingEngine(Engine):
         count = table.shape[1]
         # Each chunk starts by summing a whole window, so there are as few as keep the threads busy.
         work = count + len(rows.y) // 4
-        threads = thread_count() if work > _SMALL else 1
+        if work <= _SMALL:
+            return fit_sliding(rows, queries, origins, cuts, model, 0, count, table)
+        threads = thread_count()
         chunks = threads * (1 + work // (threads * _LONGEST))
         map_chunks(
             lambda i, j: fit_sliding(rows, queries, origins, cuts, model, i, j, table),
@@ -173,6 +190,6 @@ class SlidingEngine(Engine):
         )
 
 
-_CHUNK = BATCH * 1024
-_SMALL = 6000  # Queries that are not worth a second thread.
-_LONGEST = 1 << 21  # The most queries in a chunk, so that Ctrl-C is seen.
+def _unsolved(table: Floats) -> Integers:
+    unsolved: Integers = (table[RANK] == UNSOLVED).nonzero()[0]
+    return unsolved

@@ -2,7 +2,7 @@
 
 import math
 
-from steadfit._base.jit import compiled
+from steadfit._base.jit import inner
 from steadfit._base.lanes import Lanes, as_exponent, spread, sqrt, where
 
 KERNELS = ("tricube", "epanechnikov", "uniform", "gaussian")
@@ -19,7 +19,7 @@ _ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves a rounded, biased exponent i
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 
 
-@compiled
+@inner
 def _exp(x: Lanes) -> Lanes:
     """exp(x) = 2ᵏ·exp(r) with |r| ≤ ln(2)/2, to 2e-16, for x within ±700."""
     rounded = x * (1 / math.log(2.0)) + _ROUNDER
@@ -31,7 +31,7 @@ def _exp(x: Lanes) -> Lanes:
     return series * as_exponent(rounded)
 
 
-@compiled
+@inner
 def compact_weight(kernel: int, u: Lanes) -> Lanes:
     """A compact kernel at u = distance/h."""
     if kernel == TRICUBE:
@@ -42,13 +42,13 @@ def compact_weight(kernel: int, u: Lanes) -> Lanes:
     return where(u <= 1.0 + TIE, 1.0, 0.0)
 
 
-@compiled
+@inner
 def compact_power(kernel: int) -> int:
     """A compact kernel is `compact_base` raised to this power."""
     return 3 if kernel == TRICUBE else 1 if kernel == EPANECHNIKOV else 0
 
 
-@compiled
+@inner
 def compact_base(kernel: int, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """The coefficients of 1, t, t² and t³ in the kernel's base, where u = a + bt."""
     if kernel == TRICUBE:
@@ -56,7 +56,7 @@ def compact_base(kernel: int, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes, 
     return 1.0 - a * a, -2.0 * a * b, -b * b, spread(0.0)
 
 
-@compiled
+@inner
 def weight(kernel: int, squared: Lanes, nearest: Lanes, sharpness: Lanes) -> Lanes:
     """Any kernel at a squared distance, where `sharpness` is 1/h².
 
@@ -68,13 +68,13 @@ def weight(kernel: int, squared: Lanes, nearest: Lanes, sharpness: Lanes) -> Lan
     return compact_weight(kernel, sqrt(squared * sharpness))
 
 
-@compiled
+@inner
 def inverse(length: Lanes) -> Lanes:
     """1/length, kept finite so that a radius of zero holds the rows at the query and no others."""
     return min(1.0 / length, 1e300)
 
 
-@compiled
+@inner
 def reach(kernel: int, radius: float, nearest: float) -> float:
     """The squared distance beyond which a row has no weight."""
     if kernel == GAUSSIAN:

@@ -61,7 +61,7 @@ def lowess(
     complete = np.isfinite(x) & np.isfinite(y)
     if precisions is not None:
         complete &= precisions > 0
-    if not complete.all():
+    if np.count_nonzero(complete) < len(x):
         _refuse_infinity(x, "x")
         _refuse_infinity(y, "y")
         if not complete.any():

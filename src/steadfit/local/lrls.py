@@ -11,6 +11,7 @@ from steadfit.local.polynomial import check_size, polynomial
 from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries
 from steadfit.local.smoother import restore
 
+_FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
 
 
@@ -45,7 +46,7 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     lam = positive(lam, "lam", or_zero=True)
     check_size(features, 1)
 
-    engine = TiledEngine(X)
+    engine = TiledEngine(X, in_order=len(X_new) * len(bandwidths) > _FEW_FITS)
     training = engine.rows(y[engine.order], np.ones(rows))
     penalty = np.full(features + 1, lam) if lam else ABSENT
     terms = polynomial(features, 1, constant=False)

@@ -2,7 +2,7 @@
 
 A query's answer differs from the last query's by no more than the distance between the two. Leaves
 wholly inside that bracket are counted, those outside it are skipped, and only the rows within it
-are ranked.
+are ranked. After a long step, the leaves' boxes give a narrower bracket.
 """
 
 import math
@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
     WIDTH,
     first,
@@ -33,7 +33,7 @@ _CHUNK_PAIRS = 1 << 21
 def kth_squared_distance(points: Floats, boxes: Floats, queries: Floats, k: int) -> Floats:
     """For points and queries of shape (features, n) in tree order, and `k` counted from 1."""
     result = np.empty(queries.shape[1])
-    size = max(_CHUNK_PAIRS // points.shape[1], min(8 * LEAF, (1 << 29) // points.size), 1)
+    size = max(_CHUNK_PAIRS // points.shape[1], min(2 * LEAF, (1 << 29) // points.size), 1)
     map_chunks(
         lambda start, stop: _search(points, boxes, queries, k - 1, start, stop, result),
         len(result),
@@ -59,6 +59,10 @@ def _search(
         low, high = (radius - slack) ** 2 if radius > slack else 0.0, (radius + slack) ** 2
         leads = (i - start) % LEAF == 0
         among, count = (boxes, leaves) if leads else (nearby, nearby_count)
+        # A leaf is about (LEAF/rank)^(1/features) radii across.
+        if rank > 8 * LEAF and not slack < 2 * radius * (LEAF / rank) ** (1 / features):
+            least, greatest = _bracket(among, count, query, rank, found, kept)
+            low, high = max(low, least), min(high, greatest)
         result[i] = _rank_within(points, among, count, query, rank, low, high, found, kept)
         radius = math.sqrt(result[i])
         if leads:  # List the leaves that the next few queries can need.
@@ -73,7 +77,22 @@ def _search(
                     nearby[row, j] = boxes[row, int(found[j]) // LEAF]
 
 
-@compiled
+@inner
+def _bracket(
+    boxes: Floats, leaves: int, query: Floats, rank: int, near: Floats, far: Floats
+) -> tuple[float, float]:
+    """Bounds on the squared distance of `rank`, as all the leaves but one are full."""
+    if rank // LEAF + 1 >= leaves:
+        return 0.0, math.inf
+    for leaf in range(0, leaves, WIDTH):
+        least, greatest = box_distances(boxes, leaf, leaves - leaf, query, query)
+        store(near, leaf, least)
+        store(far, leaf, greatest)
+    low = kth_smallest(near, leaves, rank // LEAF)
+    return low * (1 - 1e-9), kth_smallest(far, leaves, rank // LEAF + 1) * (1 + 1e-9)
+
+
+@inner
 def _rank_within(
     points: Floats,
     boxes: Floats,

@@ -12,7 +12,7 @@ when its anchor has left it or when most of what it once held has been subtracte
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
     WIDTH,
     Lanes,
@@ -27,7 +27,7 @@ from steadfit._base.lanes import (
 from steadfit._base.products import scratch
 from steadfit.local.kernels import compact_base, compact_power, compact_weight, inverse
 from steadfit.local.problem import Model, Queries, Rows
-from steadfit.local.solve import BATCH, new_batch, solve
+from steadfit.local.solve import BATCH, Batch, new_batch, solve
 
 # What is known of a run: its rows, its anchor and the unit of t, the greatest |t| so far, and the
 # greatest Σw, Σw·t² and Σw·|y| so far, to which its rounding errors are proportional.
@@ -52,7 +52,25 @@ def fit_sliding(
     batch, degree = new_batch(model.polynomial, 1), len(model.polynomial.pairs) - 1
     room = (6 * compact_power(model.kernel) + 2 * degree + 4) * _PAIR
     runs, powers, work = scratch(2 * _RUNS, 8), scratch(2 * _RUNS, room), scratch(1, room)
-    x = rows.points[0]
+    _fit(rows, queries, origins, cuts, model, start, stop, out, batch, runs, powers, work)
+
+
+@inner
+def _fit(
+    rows: Rows,
+    queries: Queries,
+    origins: Floats,
+    cuts: Integers,
+    model: Model,
+    start: int,
+    stop: int,
+    out: Floats,
+    batch: Batch,
+    runs: Floats,
+    powers: Floats,
+    work: Floats,
+) -> None:
+    x, degree = rows.points[0], len(model.polynomial.pairs) - 1
     for begin in range(start, stop, BATCH):
         end = min(begin + BATCH, stop)
         for exponent in range(1, 3 if len(rows.squares) else 2):
@@ -83,7 +101,7 @@ def fit_sliding(
         solve(model, batch, queries, begin, end, out)
 
 
-@compiled
+@inner
 def _sum_fringes(
     x: Floats,
     weights: Floats,
@@ -123,7 +141,7 @@ def _sum_fringes(
             k += 1
 
 
-@compiled
+@inner
 def _slide(
     x: Floats,
     weights: Floats,
@@ -174,7 +192,7 @@ def _slide(
     runs[run, _EXTENT] = max(runs[run, _EXTENT], reached)
 
 
-@compiled
+@inner
 def _rows(
     x: Floats, weights: Floats, y: Floats, start: int, stop: int, anchor: float, scale: float
 ) -> tuple[Lanes, Lanes, Lanes]:
@@ -184,7 +202,7 @@ def _rows(
     return t, load_first(weights, start, count), load_first(y, start, count)
 
 
-@compiled
+@inner
 def _add_run(
     runs: Floats,
     run: int,

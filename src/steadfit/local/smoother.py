@@ -5,13 +5,13 @@ order out of sight. Values per training row are in the engine's order.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
+from steadfit._base.order import gather
 from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
 from steadfit.local.kernels import UNIFORM
 from steadfit.local.polynomial import DEGREE, polynomial
@@ -22,9 +22,9 @@ from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 VARIANCE_SLACK = 0.02
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Smoother:
-    """Give one of `span` and `bandwidth` before fitting anything."""
+    """Give one of `span` and `bandwidth` before fitting anything. Change a setting with `but`."""
 
     engine: Engine
     y: Floats  # Less `level`, so that a large offset costs no digits.
@@ -41,10 +41,15 @@ class Smoother:
     robustness: Floats | None = None
     tolerance: float = 0.0  # The error that interpolation may add to a fit, in y's units,
     slack: float = 0.0  # and as a share of the fit.
+    _model: Model | None = None
+    _rows: Rows | None = None
 
     def but(self, **changes: Any) -> "Smoother":
         """A copy with other settings."""
-        return replace(self, **changes)
+        other = object.__new__(Smoother)
+        other.__dict__ = self.__dict__ | changes
+        other._rows, other._model = None, self._model if changes.keys() == {"robustness"} else None
+        return other
 
     @property
     def neighbours(self) -> int:
@@ -61,21 +66,25 @@ class Smoother:
     @property
     def interpolates(self) -> bool:
         """Whether a mesh can save time. The uniform kernel's surface has steps, so it gets none."""
+        if not (self.tolerance or self.slack):
+            return False
         suits = isinstance(self.engine, TiledEngine) and len(self.engine.points) <= MAX_FEATURES
-        return suits and self.kernel != UNIFORM and self.tolerance + self.slack > 0
+        return suits and self.kernel != UNIFORM
 
-    @cached_property
+    @property
     def model(self) -> Model:
-        terms = polynomial(len(self.engine.points), self.degree, mixed=self.mixed)
-        penalty = ABSENT
-        if self.alpha:
-            degrees = terms.products[: len(terms.pairs), DEGREE]
-            penalty = self.alpha * (self.bandwidth or self.unit) ** (2.0 * degrees) * (degrees > 0)
-        return Model(terms, self.kernel, penalty, self.typical)
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return self.engine.rows(self.y, self.full_weights)
+        """What the engine fits at each query."""
+        if self._model is None:
+            terms = polynomial(len(self.engine.points), self.degree, mixed=self.mixed)
+            penalty = ABSENT
+            if self.alpha:
+                degrees, unit = (
+                    terms.products[: len(terms.pairs), DEGREE],
+                    self.bandwidth or self.unit,
+                )
+                penalty = self.alpha * unit ** (2.0 * degrees) * (degrees > 0)
+            self._model = Model(terms, self.kernel, penalty, self.typical)
+        return self._model
 
     def sites(self, points: Floats, own_weight: Floats = ABSENT, own_y: Floats = ABSENT) -> Sites:
         """The neighbourhoods of points that are in the engine's order."""
@@ -93,20 +102,22 @@ class Smoother:
         A table that ends with VARIANCE needs the `variances` of the rows' y.
         """
         if variances is None:
-            rows = self._rows
+            rows = self._rows = self._rows or self.engine.rows(self.y, self.full_weights)
         else:
             rows = self.engine.rows(self.y, self.full_weights, self.full_weights**2 * variances)
-        table = self.engine.fit(rows, sites, self.model, height)
-        if self.robustness is not None and table[RANK].min() < len(self.model.polynomial.pairs):
-            self._drop_robustness(sites.queries, table, variances)
+        model = self.model
+        table = self.engine.fit(rows, sites, model, height)
+        if self.robustness is not None and not len(sites.queries.own_weight):
+            short = (table[RANK] < len(model.polynomial.pairs)).nonzero()[0]
+            if len(short):  # Leave-one-out fits are spared this: they only rank the candidates.
+                self._drop_robustness(sites.queries, short, table, variances)
         return table
 
-    def _drop_robustness(self, queries: Queries, table: Floats, variances: Floats | None) -> None:
+    def _drop_robustness(
+        self, queries: Queries, short: Integers, table: Floats, variances: Floats | None
+    ) -> None:
         """Where robustness weights leave too few rows to determine the fit, do without them."""
-        short = np.flatnonzero(table[RANK] < len(self.model.polynomial.pairs))
         queries, plain = queries.take(short), self.but(robustness=None)
-        if len(queries.own_weight):
-            return  # Leave-one-out fits only rank the candidates.
         again = plain.fit(self.engine.sites(queries, self.kernel), len(table), variances)
         better = again[RANK] > table[RANK, short]
         table[:, short[better]] = again[:, better]
@@ -154,7 +165,11 @@ class Smoother:
             allowed[RANK] = 0.25  # Where the rank changes, the surface jumps.
             return table, allowed, restore(order, sites.queries.radius)
 
-        return build_mesh(sample, points)
+        def radii(nodes: Floats) -> Floats:
+            order, arranged = self.engine.arrange(nodes)
+            return restore(order, self.sites(arranged).queries.radius)
+
+        return build_mesh(sample, radii, points)
 
 
 def new_smoother(
@@ -162,7 +177,7 @@ def new_smoother(
 ) -> Smoother:
     """A smoother for points of shape (rows, features), whose weights are all positive."""
     engine = engine_for(points, kernel)
-    y = y[engine.order]
+    y = gather(y, engine.order)
     level, typical = location_and_size(y)
     y -= level
     if weights is None:
@@ -175,7 +190,8 @@ def new_smoother(
 
 def location_and_size(y: Floats) -> tuple[float, float]:
     """Roughly where y lies, and how far it ordinarily strays. They affect only rounding."""
-    sample = np.sort(y[:: 1 + len(y) // 256])
+    sample = y[:: 1 + len(y) // 256].copy()
+    sample.sort()
     quarter, level = len(sample) // 4, float(sample[len(sample) // 2])
     size = float(sample[-1 - quarter] - sample[quarter]) / 2
     return level, size or float(np.abs(y - level).mean())
@@ -184,6 +200,8 @@ def location_and_size(y: Floats) -> tuple[float, float]:
 def restore(order: Integers, values: Floats) -> Floats:
     """Undo `order` along the last axis."""
     restored = np.empty_like(values)
-    for target, source in zip(np.atleast_2d(restored), np.atleast_2d(values), strict=True):
-        target[order] = source
+    if values.ndim == 1:
+        restored[order] = values
+    for line in range(len(values) if values.ndim == 2 else 0):
+        restored[line][order] = values[line]
     return restored

@@ -8,7 +8,7 @@ an estimate of its own rounding error. A query that fails it is marked for the s
 from typing import NamedTuple
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, Lanes, load, load_first, spread, store, store_first, where
 from steadfit._base.products import BLOCK_ROWS, scratch
 from steadfit.local.polynomial import FEATURE, MULTIPLE, PARENT, QUOTIENT, SOURCE, Polynomial
@@ -57,17 +57,17 @@ def new_batch(polynomial: Polynomial, features: int) -> Batch:
     )
 
 
-@compiled
+@inner
 def _get(work: Floats, i: int, j: int) -> Lanes:
     return load(work, i * work.shape[1] + j * WIDTH)
 
 
-@compiled
+@inner
 def _set(work: Floats, i: int, j: int, value: Lanes) -> None:
     store(work, i * work.shape[1] + j * WIDTH, value)
 
 
-@compiled
+@inner
 def solve(model: Model, batch: Batch, queries: Queries, start: int, stop: int, out: Floats) -> None:
     """Fill columns `start:stop` of the result table from the batch's first columns."""
     polynomial, work = model.polynomial, batch.work
@@ -126,7 +126,7 @@ def solve(model: Model, batch: Batch, queries: Queries, start: int, stop: int, o
         store_first(out, RANK * width + at, where(sound, rank, UNSOLVED), count)
 
 
-@compiled
+@inner
 def _assemble(polynomial: Polynomial, batch: Batch, lane: int) -> Lanes:
     """Lay out G, b, φ and the terms' sizes. Returns the sum of the weights."""
     work, terms, products = batch.work, len(polynomial.pairs), polynomial.products
@@ -144,7 +144,7 @@ def _assemble(polynomial: Polynomial, batch: Batch, lane: int) -> Lanes:
     return _get(work, 0, 0)
 
 
-@compiled
+@inner
 def _leave_out(work: Floats, terms: int, weight: Lanes, y: Lanes) -> None:
     """Take a row at the query out of G and b."""
     for i in range(terms):
@@ -154,7 +154,7 @@ def _leave_out(work: Floats, terms: int, weight: Lanes, y: Lanes) -> None:
             _set(work, i, j, _get(work, i, j) - share * _get(work, terms + 2, j))
 
 
-@compiled
+@inner
 def _penalise(polynomial: Polynomial, penalty: Floats, work: Floats, mass: Lanes) -> None:
     """Add the ridge, which acts on the coefficients about the query and not about the origin."""
     shifts, starts, terms = polynomial.shifts, polynomial.starts, len(polynomial.pairs)
@@ -171,7 +171,7 @@ def _penalise(polynomial: Polynomial, penalty: Floats, work: Floats, mass: Lanes
             _set(work, terms + 3, i, _get(work, terms + 3, i) + added)
 
 
-@compiled
+@inner
 def _eliminate(work: Floats, first: int, j: int, terms: int) -> Lanes:
     """Compute column j of LD, on down through b and φ. Returns the pivot."""
     for k in range(first, j):  # Row j of L, parked above the diagonal.
@@ -184,7 +184,7 @@ def _eliminate(work: Floats, first: int, j: int, terms: int) -> Lanes:
     return _get(work, j, j)
 
 
-@compiled
+@inner
 def _variance(polynomial: Polynomial, batch: Batch, lane: int) -> tuple[Lanes, Lanes]:
     """zᵀ(Σ K²w²vφφᵀ)z, and the size of what cancels in it."""
     work, terms = batch.work, len(polynomial.pairs)
@@ -200,7 +200,7 @@ def _variance(polynomial: Polynomial, batch: Batch, lane: int) -> tuple[Lanes, L
     return variance, gross
 
 
-@compiled
+@inner
 def _shifted(polynomial: Polynomial, work: Floats, term: int) -> Lanes:
     """A term's coefficient about the query."""
     shifts, terms, coefficient = polynomial.shifts, len(polynomial.pairs), spread(0.0)

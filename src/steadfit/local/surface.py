@@ -41,7 +41,7 @@ class Mesh(NamedTuple):
     coefficients: Floats  # (patches, channels, terms)
 
 
-def build_mesh(sample: Sampler, points: Floats) -> Mesh:
+def build_mesh(sample: Sampler, radii: Callable[[Floats], Floats], points: Floats) -> Mesh:
     """A mesh for points of shape (n, features), refined a level at a time."""
     features = points.shape[1]
     grid = np.array(list(product(_NODES, repeat=features)))
@@ -49,29 +49,22 @@ def build_mesh(sample: Sampler, points: Floats) -> Mesh:
     boxes: list[Floats] = []
     patches: list[Floats] = []
     waiting = [(0, np.ascontiguousarray(points.T))]
-    while waiting := [cell for cell in waiting if cell[1].shape[1] > 2 * (len(grid) + _CHECKS)]:
+    while waiting := [cell for cell in waiting if cell[1].shape[1] > 2 * len(grid) + _CHECKS]:
         bounds = np.array([(own.min(axis=1), own.max(axis=1)) for _, own in waiting])
-        middle, half = bounds.mean(axis=1), (bounds[:, 1] - bounds[:, 0]) / 2
         checks = np.array([own[:, _spaced(own.shape[1])].T for _, own in waiting])
-        nodes = np.concatenate([middle[:, None] + half[:, None] * grid, checks], axis=1)
-        values, allowed, radius = (
-            part.reshape(-1, *nodes.shape[:2]) for part in sample(nodes.reshape(-1, features))
-        )
-        relative = (checks - middle[:, None]) / np.where(half > 0, half, 1.0)[:, None]
-        coefficients, tails, misses = _fit_patches(values, _MARGIN * allowed.min(axis=2), relative)
-        too_wide = half.max(axis=1) > radius[0].min(axis=1)
-        axes = np.where(too_wide | (tails.sum(axis=1) <= 1), half.argmax(1), tails.argmax(1))
+        kept, axes = _try_patches(sample, radii, grid, bounds, checks)
 
         level, waiting = waiting, []
         for i, (cell, own) in enumerate(level):
-            if not too_wide[i] and tails[i].sum() <= 1 and misses[i] <= 1:
+            if i in kept:
                 cells[cell] = (_PATCH, 0.0, len(patches))
                 boxes.append(bounds[i])
-                patches.append(coefficients[:, i])
+                patches.append(kept[i])
                 continue
-            lower = own[axes[i]] <= middle[i, axes[i]]
+            middle = bounds[i, :, axes[i]].mean()
+            lower = own[axes[i]] <= middle
             if not lower.all():
-                cells[cell] = (axes[i], middle[i, axes[i]], len(cells))
+                cells[cell] = (axes[i], middle, len(cells))
                 waiting += [(len(cells), own.compress(lower, axis=1))]
                 waiting += [(len(cells) + 1, own.compress(~lower, axis=1))]
                 cells += [(_EXACT, 0.0, 0)] * 2
@@ -89,25 +82,58 @@ def _spaced(count: int) -> Integers:
     return (2 * np.arange(_CHECKS) + 1) * count // (2 * _CHECKS)
 
 
-def _fit_patches(values: Floats, allowed: Floats, checks: Floats) -> tuple[Floats, Floats, Floats]:
-    """The coefficients, and as shares of the allowed error: each axis's tail, and the worst miss.
+def _try_patches(
+    sample: Sampler, radii: Callable[[Floats], Floats], grid: Floats, bounds: Floats, checks: Floats
+) -> tuple[dict[int, Floats], Integers]:
+    """The coefficients of the cells that pass, and the axis across which to cut each of the rest.
 
-    `values` is (channels, cells, nodes then checks), and `checks` (cells, checks, features).
+    The tests run from cheap to dear, each on the cells that passed the last.
     """
-    channels, cells, features = *values.shape[:2], checks.shape[2]
-    tensor = values[:, :, :-_CHECKS].reshape(channels, cells, *[_ORDER] * features)
-    basis = np.ones((cells, _CHECKS, 1))
-    for feature in range(features):
+    middle, half = bounds.mean(axis=1), (bounds[:, 1] - bounds[:, 0]) / 2
+    axes, features = half.argmax(axis=1), half.shape[1]
+
+    def exact(points: Floats) -> list[Floats]:
+        parts = sample(points.reshape(-1, features))
+        return [part.reshape(-1, *points.shape[:2]) for part in parts]
+
+    narrowest = radii(checks[:, ::8].reshape(-1, features)).reshape(len(half), -1).min(axis=1)
+    tried = np.flatnonzero(half.max(axis=1) <= narrowest)
+    if not len(tried):
+        return {}, axes
+    values, allowed, radius = exact(middle[tried, None] + half[tried, None] * grid)
+    allowed = np.maximum(_MARGIN * allowed.min(axis=2), 1e-290)
+    coefficients, tails = _interpolate(values, allowed, features)
+    is_narrow, is_smooth = half[tried].max(axis=1) <= radius[0].min(axis=1), tails.sum(axis=1) <= 1
+    axes[tried] = np.where(is_narrow & ~is_smooth, tails.argmax(axis=1), axes[tried])
+    passed = is_narrow & is_smooth
+    tried, coefficients, allowed = tried[passed], coefficients[:, passed], allowed[:, passed]
+    if not len(tried):
+        return {}, axes
+    relative = (checks - middle[:, None]) / np.where(half > 0, half, 1.0)[:, None]
+    errors = (
+        np.einsum("cpt,pkt->cpk", coefficients, _basis(relative[tried])) - exact(checks[tried])[0]
+    )
+    passed = (np.abs(errors).max(axis=2) <= allowed).all(axis=0)
+    return dict(zip(tried[passed], coefficients[:, passed].swapaxes(0, 1), strict=True)), axes
+
+
+def _interpolate(values: Floats, allowed: Floats, features: int) -> tuple[Floats, Floats]:
+    """Coefficients from (channels, cells, nodes), and each axis's top terms over `allowed`."""
+    shape = values.shape[:2]
+    tensor = values.reshape(*shape, *[_ORDER] * features)
+    for _ in range(features):
         tensor = np.tensordot(tensor, _TO_COEFFICIENTS, axes=(2, 1))
-        along = chebvander(checks[:, :, feature], _ORDER - 1)
-        basis = (basis[..., None] * along[:, :, None]).reshape(cells, _CHECKS, -1)
-    coefficients, allowed = tensor.reshape(channels, cells, -1), np.maximum(allowed, 1e-290)
-    highest = [
-        np.abs(tensor.take(-1, axis=2 + f)).reshape(channels, cells, -1) for f in range(features)
-    ]
-    tails = (np.sum(highest, axis=3) / allowed).max(axis=1).T
-    errors = np.einsum("cpt,pkt->cpk", coefficients, basis) - values[:, :, -_CHECKS:]
-    return coefficients, tails, (np.abs(errors).max(axis=2) / allowed).max(axis=0)
+    highest = [np.abs(tensor.take(-1, axis=2 + f)).reshape(*shape, -1) for f in range(features)]
+    return tensor.reshape(*shape, -1), (np.sum(highest, axis=3) / allowed).max(axis=1).T
+
+
+def _basis(points: Floats) -> Floats:
+    """The tensor polynomials at (cells, points, features), which lie within ±1."""
+    basis = np.ones((*points.shape[:2], 1))
+    for feature in range(points.shape[2]):
+        along = chebvander(points[:, :, feature], _ORDER - 1)
+        basis = (basis[..., None] * along[:, :, None]).reshape(*points.shape[:2], -1)
+    return basis
 
 
 def check_mesh(mesh: Mesh, features: int) -> None:

@@ -10,7 +10,7 @@ sums about a distant origin lose digits.
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, bits, load, load_first, spread, store
 from steadfit._base.products import BLOCK_COLUMNS, multiply_add, scratch
 from steadfit._base.threads import map_chunks
@@ -76,7 +76,7 @@ def _fit(
         solve(model, batch, queries, at, at + count, out)
 
 
-@compiled
+@inner
 def _describe(
     queries: Queries, at: int, count: int, kernel: int, described: Floats, low: Floats, high: Floats
 ) -> float:
@@ -95,7 +95,7 @@ def _describe(
     return farthest
 
 
-@compiled
+@inner
 def _choose_origin(described: Floats, movable: bool, origin: Floats, offsets: Floats) -> None:
     """The queries' coordinate nearest their mean, so a locally constant column becomes zero."""
     for feature in range(len(origin)):
@@ -110,7 +110,7 @@ def _choose_origin(described: Floats, movable: bool, origin: Floats, offsets: Fl
             offsets[feature, lane] = described[feature, lane] - origin[feature]
 
 
-@compiled
+@inner
 def _reaches(described: Floats, column: int, boxes: Floats, leaf: int) -> bool:
     """Whether any query in a block of columns reaches the leaf's box."""
     features = len(described) - 3
@@ -125,7 +125,7 @@ def _reaches(described: Floats, column: int, boxes: Floats, leaf: int) -> bool:
     return False
 
 
-@compiled
+@inner
 def _centre(points: Floats, row: int, size: int, origin: Floats, centred: Floats) -> None:
     for feature in range(len(points)):
         for i in range(0, LEAF, WIDTH):
@@ -133,7 +133,7 @@ def _centre(points: Floats, row: int, size: int, origin: Floats, centred: Floats
             store(centred, feature * LEAF + i, values - origin[feature])
 
 
-@compiled
+@inner
 def _products(
     polynomial: Polynomial,
     centred: Floats,
@@ -157,7 +157,7 @@ def _products(
             store(tile, (len(products) + k) * LEAF + i, load(tile, k * LEAF + i) * values)
 
 
-@compiled
+@inner
 def _weigh(
     kernel: int, points: Floats, row: int, size: int, described: Floats, column: int, out: Floats
 ) -> None:

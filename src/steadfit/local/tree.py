@@ -7,7 +7,7 @@ walking a tree when a neighbourhood holds a fair share of the rows.
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
     WIDTH,
     Lanes,
@@ -97,7 +97,7 @@ def _halve(table: Floats, start: int, stop: int) -> int:
     return start + half
 
 
-@compiled
+@inner
 def squared_distances(points: Floats, row: int, count: int, query: Floats) -> Lanes:
     """From `query` to the `count` points from `row` on."""
     squared = spread(0.0)
@@ -107,7 +107,7 @@ def squared_distances(points: Floats, row: int, count: int, query: Floats) -> La
     return squared
 
 
-@compiled
+@inner
 def box_distances(
     boxes: Floats, leaf: int, count: int, low: Floats, high: Floats
 ) -> tuple[Lanes, Lanes]:
@@ -123,7 +123,7 @@ def box_distances(
     return least, greatest
 
 
-@compiled
+@inner
 def leaves_within(
     boxes: Floats, low: Floats, high: Floats, squared: float, found: Floats
 ) -> tuple[int, float]:

@@ -8,14 +8,14 @@ import math
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load, spread, store, total
 from steadfit.local.polynomial import DEGREE, MULTIPLE, QUOTIENT, SOURCE, Polynomial
 
 _STEP = 2 * WIDTH
 
 
-@compiled
+@inner
 def _dot(block: Floats, i: int, j: int, size: int) -> float:
     even = odd = spread(0.0)
     left, right = i * block.shape[1], j * block.shape[1]
@@ -25,7 +25,7 @@ def _dot(block: Floats, i: int, j: int, size: int) -> float:
     return float(total(even + odd))
 
 
-@compiled
+@inner
 def _reflect(triangle: Floats, block: Floats, size: int, j: int, waiting: Floats) -> None:
     """Move term j's length from the block into the triangle, and reflect the `waiting` terms."""
     top, below = triangle[j, j], _dot(block, j, j, size)
@@ -44,7 +44,7 @@ def _reflect(triangle: Floats, block: Floats, size: int, j: int, waiting: Floats
                 store(block, k * width + at, reflected)
 
 
-@compiled
+@inner
 def _pad(block: Floats, size: int) -> None:
     for k in range(len(block)):
         for i in range(size, -(-size // _STEP) * _STEP):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, first, load_first, tally
 from steadfit.local.kernels import TIE
 
@@ -32,7 +32,7 @@ def kth_distance(x: Floats, queries: Floats, k: int, start: int, stop: int, out:
         out[i] = max(query - x[low], x[low + k - 1] - query)
 
 
-@compiled
+@inner
 def _seek(x: Floats, i: int, query: float, offset: float) -> int:
     """The first row from i on that lies at least `offset` past the query."""
     step = 2 * WIDTH
@@ -81,9 +81,3 @@ def cut_windows(
 def new_cuts(queries: int) -> Integers:
     """Room for `cut_windows`."""
     return np.empty((-(-queries // WIDTH), CUTS), np.int64)
-
-
-def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
-    """The order that sorts x, and x sorted."""
-    order = x.argsort()
-    return order, x[order]
