@@ -1,5 +1,6 @@
 """Past the exact engine (`tolerance`) and past memory (Dask)."""
 
+import os
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from benchmarks import data, r, rivals
 from benchmarks.harness import Case, Unavailable, duration, figure, require, verdict
 
 TOLERANCE, SPAN, CHECKED = 0.01, 0.3, 2000
-WORKERS, WORKER_BYTES, COLUMNS, PARTITION_ROWS = 2, 700e6, 20, 200_000
+WORKERS, WORKER_BYTES, COLUMNS, PARTITION_ROWS = 2, 800e6, 20, 100_000
 
 
 def cases():
@@ -50,13 +51,6 @@ def surface(run, rows, layout):
     return row
 
 
-def tally(partition, log):
-    """Pass a partition through, leaving one byte in `log` for each time that it is read."""
-    with open(log, "ab") as file:
-        file.write(b".")
-    return partition
-
-
 @contextmanager
 def watch_memory(pids):
     """Yields a list that follows the highest resident size of each process."""
@@ -89,6 +83,13 @@ def parquet(run):
         frame.to_parquet(file, compression=None, use_dictionary=False)
 
     log = run.folder / "reads"
+
+    def tally(partition):
+        """Logs each read. Being nested, it reaches the workers without this module's imports."""
+        with open(log, "ab") as file:
+            file.write(b".")
+        return partition
+
     cluster = LocalCluster(
         n_workers=WORKERS,
         threads_per_worker=1,
@@ -101,8 +102,8 @@ def parquet(run):
         warm = dd.read_parquet(files[:4])
         steadfit.HuberRegressor().fit(warm[names], warm["y"])
         frame = dd.read_parquet(files)
-        frame = frame.map_partitions(tally, str(log), meta=frame._meta)
-        workers = client.run(lambda: psutil.Process().pid).values()
+        frame = frame.map_partitions(tally, meta=frame._meta)
+        workers = client.run(os.getpid).values()
         before, start = psutil.Process().memory_info().rss, time.perf_counter()
         with watch_memory([None, *workers]) as peaks:
             model = steadfit.HuberRegressor().fit(frame[names], frame["y"])
