@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench writeup
+.PHONY: demo test lint wheel bench writeup
 
 demo: .venv/with-study
 	$(BIN)/python examples/boston/study.py
@@ -15,6 +15,12 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/with-lint
+	place=$$(mktemp -d) && trap 'rm -rf "$$place"' EXIT && \
+	$(BIN)/python -m build --outdir "$$place" . > /dev/null && \
+	$(BIN)/python -m venv "$$place/env" && cd "$$place" && \
+	env/bin/python -m pip install --quiet ./*.whl && env/bin/steadfit compare
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)

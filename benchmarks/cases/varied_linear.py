@@ -86,7 +86,14 @@ def sparse_huber(run, size, columns):
     X = sparse.random_array(
         shape, density=10 / shape[1], format="csr", rng=rng, data_sampler=rng.standard_normal
     )
-    return against_sklearn(run, X, data.linear_target(X), alpha=1.0)
+    y = data.linear_target(X)
+    return run.race(
+        robust.our_huber(X, y, alpha=1.0, **SKLEARN),
+        rivals.sklearn_huber(X, y, alpha=1.0),
+        within=STOPS_EARLY,
+        # Its default of 100 steps leaves a wide design far from the optimum.
+        reference=rivals.sklearn_huber(X, y, alpha=1.0, max_iter=5000)["scikit-learn"],
+    )
 
 
 def many_fits(run):
