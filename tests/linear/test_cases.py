@@ -168,6 +168,18 @@ def test_a_wide_sparse_design_is_solved_and_says_why_it_has_no_covariance():
     assert "too many" in str(model.summary())
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_nearly_exact_fits_with_uneven_weights_and_leverage_converge(model, seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.choice([8, 15, 200, 3000]), rng.choice([2, 6, 15])
+    X = rng.lognormal(0, 3, (rows, columns)) if seed % 2 else rng.integers(0, 2, (rows, columns))
+    errors = 1e-7 * rng.normal(size=rows) * (seed % 3) + (rng.random(rows) < 0.3) * 100
+    if getattr(model, "scale", "") == "sklearn":
+        model.set_params(alpha=1e-4)
+    model.fit(X, X @ rng.normal(size=columns) + errors, rng.lognormal(0, 3, rows))
+    assert "converged" not in str(model.summary())
+
+
 def test_a_fit_that_is_cut_off_warns(model):
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         model.set_params(max_iter=1).fit(*noisy())

@@ -24,6 +24,14 @@ def _blas() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_blas(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        library.set_num_threads(count)
+        # threadpoolctl 3.8 ignores every other thread until the first one lets go.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="steadfit")
@@ -47,16 +55,14 @@ class _BlasLimit:
         with self.lock:
             if not self.holders:
                 self.allowed = [library.num_threads for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
+                _set_blas([1] * len(self.allowed))
             self.holders += 1
 
     def release(self) -> None:
         with self.lock:
             self.holders -= 1
             if not self.holders:
-                for library, count in zip(_blas(), self.allowed, strict=True):
-                    library.set_num_threads(count)
+                _set_blas(self.allowed)
 
     def restart_after_fork(self) -> None:
         self.lock = threading.Lock()

@@ -12,6 +12,8 @@ from steadfit.linear.rank import condition, is_well_conditioned
 from steadfit.linear.rows import Data, Rows
 
 _FIRST_CUTOFF = 4.0  # In y's spreads. The start is least squares with larger values drawn in.
+_PATIENCE = 60
+_FLOORS = (1e-3, 1e-5, 1e-7, 1e-9, 1e-11)
 
 
 class Settings(NamedTuple):
@@ -138,6 +140,13 @@ def _is_exact(newton: Newton) -> bool:
 def _minimise(newton: Newton, objective: Objective, settings: Settings) -> bool:
     if settings.scale == "mad" and settings.delta is None:
         return _match_deviation(newton, objective, settings.tol)
+    if newton.minimise(objective, settings.tol, _PATIENCE):
+        return True
+    # σ has outrun θ, to where steps along a flat direction are lost in rounding. Let θ catch up.
+    for floor in _FLOORS:
+        if objective.lowest < floor < objective.highest and newton.iterations < newton.max_iter:
+            newton.sigma = max(newton.sigma, floor)
+            newton.minimise(objective._replace(lowest=floor), settings.tol, _PATIENCE)
     return newton.minimise(objective, settings.tol)
 
 
@@ -171,5 +180,5 @@ def _match_deviation(newton: Newton, objective: Objective, tol: float) -> bool:
         is_slow = last is not None and abs(gap) > abs(last[1]) / 2 and low > 0
         if high < math.inf and (is_slow or not low < target < high):
             target = math.sqrt(low * high) if low else high / 1e3
-        last, accuracy = (sigma, gap), max(tol, min(accuracy, 1e-2 * abs(gap) / sigma))
+        last, accuracy = (sigma, gap), max(tol, min(accuracy / 2, 1e-2 * abs(gap) / sigma))
         newton.rescale(max(target, sigma / 1e3, least))

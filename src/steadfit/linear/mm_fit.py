@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from steadfit._base.inputs import Floats
 from steadfit._base.jit import compiled
+from steadfit._base.outliers import EPSILON
 from steadfit.linear.covariance import filled, root_of
 from steadfit.linear.diagnostics import BISQUARE_95
 from steadfit.linear.fast_s import candidates
@@ -117,7 +118,8 @@ def _descend(
             trial = measure(moved := theta + step)
         theta, (cost, cutoff) = moved, trial
         length = np.sqrt(max(step @ grams[0] @ step, 0.0) / rows.weight)
-        if length <= tol * cutoff / BISQUARE_95 + _least_cutoff(rows, theta) / 64:
+        noise = 4 * EPSILON * np.sqrt(theta**2 @ grams[0].diagonal() / rows.weight)
+        if length <= tol * cutoff / BISQUARE_95 + _least_cutoff(rows, theta) / 64 + noise:
             return Descent(theta, cutoff, iteration, True)
         is_near = length < _NEAR * cutoff / 4
     return Descent(theta, cutoff, max_iter if len(theta) else 0, not len(theta))

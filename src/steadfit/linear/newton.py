@@ -47,13 +47,14 @@ class Newton:
         """Move to another σ, and to the θ that is expected to be best there."""
         self.theta, self.sigma = self.theta + (sigma - self.sigma) * self.tangent, sigma
 
-    def minimise(self, objective: Objective, tol: float) -> bool:
+    def minimise(self, objective: Objective, tol: float, patience: float = math.inf) -> bool:
         """Step until the residuals move by under `tol` × σ, in root mean square, or say not."""
         data, is_fresh, before = self.data, not self._may_update, math.inf
         point = evaluate(
             data, objective, self.theta, self.sigma, self._damping if is_fresh else None
         )
-        while self.iterations < self.max_iter:
+        last = min(self.max_iter, self.iterations + patience)
+        while self.iterations < last:
             self.iterations += 1
             hessian = self.hessian = point.hessian or self.hessian
             assert hessian is not None
