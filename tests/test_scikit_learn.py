@@ -27,7 +27,10 @@ def differences(model):
     return {"check_sample_weight_equivalence_on_dense_data": "Weights are precisions, as in R."}
 
 
-@parametrize_with_checks(MODELS, expected_failed_checks=differences)
+@parametrize_with_checks(
+    [*MODELS, LocalRegressor(span=0.8, robust_iterations=1, tolerance=0.01)],
+    expected_failed_checks=differences,
+)
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 

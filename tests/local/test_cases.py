@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import LocalRegressor, lowess
 from steadfit.datasets import load_boston
@@ -213,13 +212,3 @@ def test_nan_is_refused_by_column():
 def test_a_huge_polynomial_is_refused():
     with pytest.raises(ValueError, match="1,035 terms"):
         LocalRegressor(degree=2).fit(np.zeros((5, 44)), np.zeros(5))
-
-
-@parametrize_with_checks(
-    [LocalRegressor(), LocalRegressor(span=0.8, robust_iterations=1, tolerance=0.01)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Weights are precisions, as in R."
-    },
-)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)

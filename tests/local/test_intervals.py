@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 from pathlib import Path
 
@@ -118,6 +119,23 @@ def test_bands_on_many_rows_take_linear_memory():
     assert np.all(band.lower < band.upper)
     classical = model.predict_interval(X[:500], method="classical")
     assert np.median(classical.stderr) == pytest.approx(np.sqrt(1.4 / 30_000), rel=0.1)
+
+
+def test_bands_on_tight_clusters_need_no_fits_by_qr(monkeypatch):
+    monkeypatch.delattr("steadfit.local.engines.fit_direct")
+    rng = np.random.default_rng(0)
+    X = 100 * rng.integers(0, 5, (20_000, 1)) + 1e-3 * rng.normal(size=(20_000, 1))
+    band = LocalRegressor(span=0.3, degree=2).fit(X, rng.normal(size=len(X))).predict_interval(X)
+    assert np.mean((band.lower < 0) & (band.upper > 0)) > 0.8
+    assert np.median(band.stderr) < 0.05
+
+
+def test_the_motorcycle_band_is_narrow_before_the_impact():
+    mcycle = json.loads((Path(__file__).parents[1] / "fixtures/local.json").read_text())["mcycle"]
+    before, after = (
+        LocalRegressor().fit(mcycle["X"], mcycle["y"]).predict_interval([[8], [32]]).stderr
+    )
+    assert before < after / 4
 
 
 def test_refitting_forgets_the_old_noise():

@@ -27,6 +27,7 @@ def surface(shape, rows, features, noise=0.3):
     [
         (2, {"span": 0.3, "degree": 2}),
         (2, {"span": 0.05}),
+        (2, {"span": 0.75, "degree": 2, "kernel": "epanechnikov"}),
         (3, {"span": 0.3}),
         (1, {"bandwidth": 0.2, "kernel": "gaussian"}),
     ],

@@ -71,11 +71,13 @@ class Engine(ABC):
         """The rows to sum over, from values in the engine's order."""
         return Rows(self.points, y, weights, squares)
 
-    def fit(self, rows: Rows, sites: Sites, model: Model, height: int) -> Floats:
-        """The result table, with `height` rows."""
+    def fit(
+        self, rows: Rows, sites: Sites, model: Model, height: int, insist: bool = True
+    ) -> Floats:
+        """The result table, with `height` rows. It may hold UNSOLVED unless we `insist`."""
         table = np.zeros((height, len(sites.queries.radius)))
         unsolved = self._fit_from_sums(rows, sites, model, table)
-        if len(unsolved):
+        if len(unsolved) and insist:
             again = np.zeros((height, len(unsolved)))
             fit_direct(rows, self.boxes, sites.queries.take(unsolved), model, again)
             table[:, unsolved] = again

@@ -25,6 +25,7 @@ from steadfit.local.smoother import VARIANCE_SLACK, Smoother, location_and_size
 _FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
 _EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.
 _MOST_MIXED_TERMS = 40
+_MOST_ROWS_FOR_QR = 5000
 _QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the overall one.
 
 
@@ -100,8 +101,12 @@ class Bands:
         With many features it is one degree higher, and that degree may have pure powers only.
         """
         features, degree = len(self.smoother.engine.points), self.smoother.degree + 1
-        if count_terms(features, degree + degree % 2) <= _MOST_MIXED_TERMS:
-            return self.smoother.but(degree=degree + degree % 2)
+        even = degree + degree % 2
+        if count_terms(features, even) <= _MOST_MIXED_TERMS:
+            # Tight clusters barely determine such a degree, and QR would then take quadratic time.
+            is_long = features == 1 and len(self.smoother.y) > _MOST_ROWS_FOR_QR
+            spare = (even - self.smoother.degree) * is_long
+            return self.smoother.but(degree=even, spare_degrees=spare)
         mixed = count_terms(features, degree) <= _MOST_MIXED_TERMS
         return self.smoother.but(degree=degree, mixed=mixed)
 

@@ -41,7 +41,7 @@ def for_residuals(smoother: Smoother) -> Smoother:
     pilot = np.arange(0, len(smoother.y), 1 + len(smoother.y) // _PILOT_ROWS)
     fits = smoother.fit(smoother.sites(smoother.engine.points.take(pilot, axis=1)))[FIT]
     noise = median_abs(smoother.y[pilot] - fits)
-    return smoother.but(tolerance=min(smoother.tolerance, 0.1 * noise))
+    return smoother.but(tolerance=min(smoother.tolerance, 0.03 * noise))
 
 
 @compiled

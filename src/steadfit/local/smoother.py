@@ -15,7 +15,7 @@ from steadfit._base.order import gather
 from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
 from steadfit.local.kernels import UNIFORM
 from steadfit.local.polynomial import DEGREE, polynomial
-from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries, Rows
+from steadfit.local.problem import ABSENT, FIT, RANK, UNSOLVED, Model, Queries, Rows
 from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 
 #: The relative error allowed in an interpolated leverage or variance.
@@ -38,6 +38,7 @@ class Smoother:
     alpha: float = 0.0
     unit: float = 1.0  # With a span, the length in which `alpha` measures the coefficients.
     mixed: bool = True  # Whether the top degree has mixed terms.
+    spare_degrees: int = 0  # How many degrees a query may give up, rather than be fitted by QR.
     robustness: Floats | None = None
     tolerance: float = 0.0  # The error that interpolation may add to a fit, in y's units,
     slack: float = 0.0  # and as a share of the fit.
@@ -106,7 +107,11 @@ class Smoother:
         else:
             rows = self.engine.rows(self.y, self.full_weights, self.full_weights**2 * variances)
         model = self.model
-        table = self.engine.fit(rows, sites, model, height)
+        table = self.engine.fit(rows, sites, model, height, insist=not self.spare_degrees)
+        if self.spare_degrees and len(hard := (table[RANK] == UNSOLVED).nonzero()[0]):
+            lower = self.but(degree=self.degree - 1, spare_degrees=self.spare_degrees - 1)
+            again = self.engine.sites(sites.queries.take(hard), self.kernel)
+            table[:, hard] = lower.fit(again, height, variances)
         if self.robustness is not None and not len(sites.queries.own_weight):
             short = (table[RANK] < len(model.polynomial.pairs)).nonzero()[0]
             if len(short):  # Leave-one-out fits are spared this: they only rank the candidates.

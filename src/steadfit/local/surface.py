@@ -2,7 +2,7 @@
 
 A cell is the bounding box of some of the points to be served. It holds the tensor polynomial of
 degree 4 through exact values at Chebyshev nodes. It is kept if the polynomial's highest terms are
-small, if it agrees with exact values at some of its own points, and if it is no wider than a
+small, if it agrees with exact values at other points, and if it is no wider than a
 neighbourhood, so that no feature fits between its nodes. Otherwise it is cut in two. Cells with too
 few points to repay their nodes, and all the space outside the cells, stay with the exact function.
 """
@@ -23,8 +23,15 @@ MAX_FEATURES = 3
 _ORDER = 5
 _NODES = -np.cos(np.pi * np.arange(_ORDER) / (_ORDER - 1))
 _TO_COEFFICIENTS = np.linalg.inv(chebvander(_NODES, _ORDER - 1))
-_CHECKS = 23
-_MARGIN = 0.4  # The share of the allowed error that an estimate of it may reach.
+_CHECKS = 12  # At a cell's own points, and as many again all over its box, where it may have gaps.
+_SCATTERED = (
+    2
+    * ((0.5 + np.outer(np.arange(1, _CHECKS + 1), [0.8191725134, 0.6710436067, 0.5497004779])) % 1)
+    - 1
+)
+# The shares of the allowed error that the highest terms, and a miss at a check, may reach. A smooth
+# surface misses by less than those terms. A rough one misses by more between the checks.
+_TAIL_SHARE, _MISS_SHARE = 0.5, 0.17
 _PATCH, _EXACT = -1, -2
 
 #: Maps points (m, features) to exact values (channels, m), their allowed errors, and the radii.
@@ -49,7 +56,7 @@ def build_mesh(sample: Sampler, radii: Callable[[Floats], Floats], points: Float
     boxes: list[Floats] = []
     patches: list[Floats] = []
     waiting = [(0, np.ascontiguousarray(points.T))]
-    while waiting := [cell for cell in waiting if cell[1].shape[1] > 2 * len(grid) + _CHECKS]:
+    while waiting := [cell for cell in waiting if cell[1].shape[1] > 2 * (len(grid) + _CHECKS)]:
         bounds = np.array([(own.min(axis=1), own.max(axis=1)) for _, own in waiting])
         checks = np.array([own[:, _spaced(own.shape[1])].T for _, own in waiting])
         kept, axes = _try_patches(sample, radii, grid, bounds, checks)
@@ -96,24 +103,25 @@ def _try_patches(
         parts = sample(points.reshape(-1, features))
         return [part.reshape(-1, *points.shape[:2]) for part in parts]
 
-    narrowest = radii(checks[:, ::8].reshape(-1, features)).reshape(len(half), -1).min(axis=1)
+    narrowest = radii(checks[:, ::4].reshape(-1, features)).reshape(len(half), -1).min(axis=1)
     tried = np.flatnonzero(half.max(axis=1) <= narrowest)
     if not len(tried):
         return {}, axes
     values, allowed, radius = exact(middle[tried, None] + half[tried, None] * grid)
-    allowed = np.maximum(_MARGIN * allowed.min(axis=2), 1e-290)
-    coefficients, tails = _interpolate(values, allowed, features)
+    allowed = np.maximum(allowed.min(axis=2), 1e-290)
+    coefficients, tails = _interpolate(values, _TAIL_SHARE * allowed, features)
     is_narrow, is_smooth = half[tried].max(axis=1) <= radius[0].min(axis=1), tails.sum(axis=1) <= 1
     axes[tried] = np.where(is_narrow & ~is_smooth, tails.argmax(axis=1), axes[tried])
     passed = is_narrow & is_smooth
     tried, coefficients, allowed = tried[passed], coefficients[:, passed], allowed[:, passed]
     if not len(tried):
         return {}, axes
+    checks = np.hstack([checks, middle[:, None] + half[:, None] * _SCATTERED[:, :features]])
     relative = (checks - middle[:, None]) / np.where(half > 0, half, 1.0)[:, None]
     errors = (
         np.einsum("cpt,pkt->cpk", coefficients, _basis(relative[tried])) - exact(checks[tried])[0]
     )
-    passed = (np.abs(errors).max(axis=2) <= allowed).all(axis=0)
+    passed = (np.abs(errors).max(axis=2) <= _MISS_SHARE * allowed).all(axis=0)
     return dict(zip(tried[passed], coefficients[:, passed].swapaxes(0, 1), strict=True)), axes
 
 

@@ -11,6 +11,7 @@ from steadfit.local.kernels import TIE
 #: a fringe, the far left, the near left, a fringe among the queries, the near right, the far right
 #: and a fringe. Rows that are in no fringe lie inside every window of the group, on one side.
 CUTS = 8
+_NEAR = 0.41  # Not a half, which would cut through one of a row of evenly spaced clusters.
 
 
 @compiled
@@ -66,8 +67,8 @@ def cut_windows(
         if outer_right - outer_left < 8 * WIDTH:  # So few rows are quicker summed one by one.
             left, right = before, after
         if halve:
-            far = _seek(x, far, queries[i], -radius[i] / 2)
-            near = _seek(x, near, queries[j], radius[j] / 2)
+            far = _seek(x, far, queries[i], -radius[i] * _NEAR)
+            near = _seek(x, near, queries[j], radius[j] * _NEAR)
         cut = cuts[i // WIDTH]
         cut[0], cut[1], cut[2] = outer_left, left, min(max(far, left), before)
         cut[3], cut[4] = before, after
