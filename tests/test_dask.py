@@ -39,7 +39,7 @@ def assert_same_fit(model, X, y, weights=None):
 def cluster(tmp_path_factory):
     place = {"host": "127.0.0.1", "local_directory": str(tmp_path_factory.mktemp("workers"))}
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, dashboard_address=None, **place
+        n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0", **place
     ) as running:
         yield running
 
