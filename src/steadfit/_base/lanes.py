@@ -210,8 +210,14 @@ def store_first(typing: Any, array: Any, offset: Any, value: Any, count: Any) ->
     def emit(*call: Any) -> Any:
         context, builder, _, values = call
         lanes = _spread(context, builder, values[2], value)
-        operands = lanes, _address(*call), _ALIGNMENT, _first(*call)
-        _llvm(builder, "masked.store", *operands, result=ir.VoidType())
+        address, last = _address(*call), context.cast(builder, values[3], count, types.int64)
+        is_whole = builder.icmp_signed(">=", last, last.type(WIDTH))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:  # Some processors take many times as long over a masked store.
+                builder.store(lanes, address, align=8)
+            with part:
+                operands = lanes, address, _ALIGNMENT, _first(*call)
+                _llvm(builder, "masked.store", *operands, result=ir.VoidType())
         return context.get_dummy_value()
 
     return (types.none(array, offset, value, count), emit) if _is_flat(array) else None
@@ -243,7 +249,19 @@ def pack(typing: Any, value: Any, mask: Any) -> Any:
     """The lanes of `value` where `mask` holds, moved to the front. The rest are arbitrary."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _llvm(builder, "experimental.vector.compress", *values, _FLOATS(ir.Undefined))
+        if WIDTH == 8 or "+avx2" not in _FEATURES:
+            return _llvm(builder, "experimental.vector.compress", *values, _FLOATS(ir.Undefined))
+        # AVX2 has no such instruction, but can move half-lanes by a table with a line per mask.
+        halves = ir.VectorType(ir.IntType(32), 8)
+        moves = [[h for h in range(8) if mask >> h // 2 & 1] for mask in range(16)]
+        lines = ir.ArrayType(halves, 16)([halves((move + [0] * 8)[:8]) for move in moves])
+        table = context.insert_unique_const(builder.module, "steadfit.pack", lines)
+        index = builder.zext(builder.bitcast(values[1], ir.IntType(4)), ir.IntType(32))
+        move = builder.load(builder.gep(table, [index.type(0), index]), align=4)
+        kind = ir.FunctionType(halves, [halves, halves])
+        permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+        moved = builder.call(permute, [builder.bitcast(values[0], halves), move])
+        return builder.bitcast(moved, _FLOATS)
 
     return _lanes(value, mask), emit
 
@@ -305,6 +323,22 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
 def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes."""
     return types.float64(value), _reduction(_arithmetic("fadd"))
+
+
+@_primitive
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The `total` of each of four values, in the first four lanes, for the work of about two."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        evens, odds = (_POSITIONS(list(range(start, 2 * WIDTH, 2))) for start in (0, 1))
+
+        def pairs(left: Any, right: Any) -> Any:
+            return builder.fadd(*(builder.shuffle_vector(left, right, k) for k in (evens, odds)))
+
+        sums = pairs(pairs(*values[:2]), pairs(*values[2:]))
+        return pairs(sums, sums) if WIDTH == 8 else sums
+
+    return _lanes(a, b, c, d), emit
 
 
 @_primitive

@@ -111,10 +111,12 @@ def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
     keys, gain = np.empty(count, np.int64), 2.0 ** (62 - bits) / (high - low)
 
     def pack_keys(start: int, stop: int) -> None:
-        rounded = ((x[start:stop] - low) * gain).astype(np.int64)
-        np.add(rounded << bits, np.arange(start, stop), out=keys[start:stop])
+        part = keys[start:stop]
+        np.multiply(x[start:stop] - low, gain, out=part, casting="unsafe")
+        part <<= bits
+        part += np.arange(start, stop)
 
-    map_chunks(pack_keys, count, _CHUNK // 4)
+    map_chunks(pack_keys, count, _CHUNK)
     keys.sort()
     order = keys & ((1 << bits) - 1)
     ordered = gather(x, order)

@@ -21,6 +21,7 @@ from steadfit._base.lanes import (
     store,
     store_first,
     total,
+    totals,
     where,
 )
 from steadfit._base.products import scratch
@@ -106,31 +107,22 @@ def add_products(block: Floats, count: int, values: Floats, sums: Floats) -> Non
 
 @inner
 def add_gram(block: Floats, count: int, weights: Floats, gram: Floats) -> None:
-    """Add Σ w·zzᵀ to the lower triangle of `gram`, in tiles of 4 × 4 that stay in registers."""
+    """Add Σ w·zzᵀ to the lower triangle of `gram`, in tiles of 2 × 4 that stay in registers."""
     line = block.shape[1]
-    for j in range(0, len(gram), 4):
-        for k in range(0, j + 1, 4):
+    for k in range(0, len(gram), 4):
+        for j in range(k, len(gram), 2):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
-            c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = spread(0.0)
             for i in range(0, count, WIDTH):
                 weight, left, right = load(weights, i), j * line + i, k * line + i
+                a, b = weight * load(block, left), weight * load(block, left + line)
                 r0, r1 = load(block, right), load(block, right + line)
                 r2, r3 = load(block, right + 2 * line), load(block, right + 3 * line)
-                z = weight * load(block, left)
-                a0, a1, a2, a3 = a0 + z * r0, a1 + z * r1, a2 + z * r2, a3 + z * r3
-                z = weight * load(block, left + line)
-                b0, b1, b2, b3 = b0 + z * r0, b1 + z * r1, b2 + z * r2, b3 + z * r3
-                z = weight * load(block, left + 2 * line)
-                c0, c1, c2, c3 = c0 + z * r0, c1 + z * r1, c2 + z * r2, c3 + z * r3
-                z = weight * load(block, left + 3 * line)
-                d0, d1, d2, d3 = d0 + z * r0, d1 + z * r1, d2 + z * r2, d3 + z * r3
-            row = j
-            for sums in ((a0, a1, a2, a3), (b0, b1, b2, b3), (c0, c1, c2, c3), (d0, d1, d2, d3)):
-                gram[row, k] += total(sums[0])
-                gram[row, k + 1] += total(sums[1])
-                gram[row, k + 2] += total(sums[2])
-                gram[row, k + 3] += total(sums[3])
-                row += 1
+                a0, a1, a2, a3 = a0 + a * r0, a1 + a * r1, a2 + a * r2, a3 + a * r3
+                b0, b1, b2, b3 = b0 + b * r0, b1 + b * r1, b2 + b * r2, b3 + b * r3
+            at = j * len(gram) + k
+            for sums in ((a0, a1, a2, a3), (b0, b1, b2, b3)):
+                store_first(gram, at, load_first(gram, at, 4) + totals(*sums), 4)
+                at += len(gram)
 
 
 @compiled
@@ -141,7 +133,7 @@ def huber_scores(
     epsilon: float,
     sigma: float,
     residuals: Floats,
-    totals: Floats,
+    sums: Floats,
 ) -> None:
     """Replace `fitted` by w·ψ, with ψ = clip(r/σ, ±ε), and add Σwψr, Σwψ² and Σw[|r| < εσ].
 
@@ -162,9 +154,9 @@ def huber_scores(
         inside += where(abs(psi) < epsilon, weight, 0.0)
         store_first(residuals, i, residual, left)
         store_first(fitted, i, weight * psi, left)
-    totals[0] += total(linear)
-    totals[1] += total(squares)
-    totals[2] += total(inside)
+    sums[0] += total(linear)
+    sums[1] += total(squares)
+    sums[2] += total(inside)
 
 
 @compiled

@@ -25,6 +25,7 @@ from steadfit.local.windows import cut_windows, kth_distance, new_cuts
 
 _CHUNK = BATCH * 1024
 _SMALL = 6000  # Queries that are not worth a second thread.
+_SHARE = 150_000  # Queries that repay another round of chunks, which evens out the threads.
 _LONGEST = 1 << 21  # The most queries in a chunk, so that Ctrl-C is seen.
 
 
@@ -184,7 +185,7 @@ class SlidingEngine(Engine):
         if work <= _SMALL:
             return fit_sliding(rows, queries, origins, cuts, model, 0, count, table)
         threads = thread_count()
-        chunks = threads * (1 + work // (threads * _LONGEST))
+        chunks = threads * (1 + max(min(count // _SHARE, 3), work // (threads * _LONGEST)))
         map_chunks(
             lambda i, j: fit_sliding(rows, queries, origins, cuts, model, i, j, table),
             count,

@@ -21,7 +21,7 @@ from steadfit._base.lanes import (
     load_first,
     spread,
     store,
-    total,
+    totals,
     where,
 )
 from steadfit._base.products import scratch
@@ -177,8 +177,12 @@ def _slide(
                 store(powers, at, load(powers, at) + (w_in - w_out))
                 store(powers, at + WIDTH, load(powers, at + WIDTH) + w_in * y_in - w_out * y_out)
                 w_in, w_out = w_in * t_in, w_out * t_out
-        for i in range(0, count * _PAIR + WIDTH, WIDTH):
-            store(work, i, total(load(powers, base + i)))
+        for i in range(0, count * _PAIR + WIDTH, 2 * _PAIR):
+            a, b = load(powers, base + i), load(powers, base + i + WIDTH)
+            c, d = load(powers, base + i + _PAIR), load(powers, base + i + _PAIR + WIDTH)
+            store(work, i, totals(a, b, c, d))
+            for k in range(3, -1, -1):
+                store(work, i + k * WIDTH, work[0, np.uint64(i + k)])
 
         shrunk = False
         for peak, at in ((_PEAK_MASS, 0), (_PEAK_SPREAD, 2 * _PAIR), (_PEAK_Y, count * _PAIR)):

@@ -33,6 +33,7 @@ class Smoother:
     weights: Floats
     kernel: int
     degree: int
+    is_weighted: bool
     span: float | None = None
     bandwidth: float | None = None
     alpha: float = 0.0
@@ -62,7 +63,9 @@ class Smoother:
     @property
     def full_weights(self) -> Floats:
         """Sample weight × robustness weight."""
-        return self.weights if self.robustness is None else self.weights * self.robustness
+        if self.robustness is None:
+            return self.weights
+        return self.weights * self.robustness if self.is_weighted else self.robustness
 
     @property
     def interpolates(self) -> bool:
@@ -185,6 +188,7 @@ def new_smoother(
     y = gather(y, engine.order)
     level, typical = location_and_size(y)
     y -= level
+    settings["is_weighted"] = weights is not None
     if weights is None:
         weights = np.ones(len(y))
     else:
