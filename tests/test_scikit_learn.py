@@ -71,3 +71,20 @@ def test_the_summary_as_text_html_and_frames(model):
     assert "90% lower" in str(summary)
     assert f"outliers {fitted.outliers_.sum()} of 120" in str(summary)
     assert "&lt;b&gt;dose" in summary._repr_html_()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_dates_text_and_masked_values_are_refused_by_name(model):
+    days = np.datetime64("2025-01-01", "ms") + np.arange(120).astype("m8[D]")
+    masked = np.ma.masked_greater(Y, 2)
+    for X, y, cause in [
+        (pd.DataFrame({"day": days}), Y, "dates or durations in column 'day'"),
+        (pl.DataFrame({"age": Y, "day": days}), Y, "dates or durations in column 'day'"),
+        (days[:, None], Y, "X holds dates"),
+        (Y[:, None], pl.Series(days), "y holds dates"),
+        (pd.DataFrame({"age": Y, "shop": "north"}), Y, "column 'shop'"),
+        (masked[:, None], Y, "X contains NaN"),
+        (Y[:, None], masked, "y contains NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            clone(model).fit(X, y)

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from steadfit._base.inputs import as_floats, is_masked, refuse_dates, refuse_text
 from steadfit._base.model import Model
 from steadfit.linear.huber import Huber
 from steadfit.linear.mm import MM
@@ -35,14 +36,25 @@ class _Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
         is_plain = is_plain and not hasattr(self, "feature_names_in_")
         if is_plain and (reset or X.shape[1] == self.n_features_in_):
             return super()._as_features(X, reset)
-        formats = "csr" if isinstance(self, Huber) else False
-        return validate_data(
-            self, X, reset=reset, dtype=np.float64, accept_sparse=formats, ensure_all_finite=False
-        )
+        refuse_dates(X, "X")
+        try:
+            return validate_data(
+                self,
+                as_floats(X, "X") if is_masked(X) else X,
+                reset=reset,
+                dtype=np.float64,
+                accept_sparse="csr" if isinstance(self, Huber) else False,
+                ensure_all_finite=False,
+            )
+        except ValueError:
+            refuse_text(X, "X")
+            raise
 
     def _as_target(self, y: Any) -> Any:
-        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
-        return y if is_plain else column_or_1d(y, warn=True)
+        if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
+            return y
+        refuse_dates(y, "y")
+        return column_or_1d(as_floats(y, "y") if is_masked(y) else y, warn=True)
 
 
 class HuberRegressor(_Regressor, Huber):

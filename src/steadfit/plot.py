@@ -6,6 +6,7 @@ shaded by how many it stands for, so the dense parts keep their shape and no str
 """
 
 import datetime
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from steadfit._base.interval import Interval
 from steadfit._base.outliers import flag_outliers
 from steadfit.local.axis import as_axis
 from steadfit.local.model import Local
+from steadfit.local.robustness import usual_iterations
 from steadfit.losses import huber_loss
 
 _FEW_POINTS = 5000  # Up to here, every point is drawn.
@@ -61,8 +63,10 @@ def smooth(
         raise ValueError("No row has both an x and a y.")
     axis, values = axis[present], values[present]
     if model is None:
-        model = Local(robust_iterations=3).fit(axis[:, None], values)
-    interval = model.predict_interval(_across(axis)[:, None], level=level)
+        model = Local(robust_iterations=usual_iterations(values)).fit(axis[:, None], values)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        interval = model.predict_interval(_across(axis)[:, None], level=level)
 
     ax = _axes(ax, _name(x), _name(y))
     positions = _positions(x, ax)[present]

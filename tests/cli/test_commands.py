@@ -283,3 +283,39 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "--tolerance" in done.stdout
+
+
+def test_without_an_intercept_every_level_has_its_own(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("g,y\n" + "a,9\na,11\nb,19\nb,21\n" * 5)
+    answer = json.loads(cli("fit t.csv --y y --no-intercept --json --save m.npz")[0])
+    assert answer["coefficients"] == pytest.approx({"g=a": 10, "g=b": 20})
+    predicted = pl.read_csv(io.StringIO(cli("predict m.npz t.csv")[0]))["prediction"]
+    np.testing.assert_allclose(predicted[:4], [10, 10, 20, 20])
+
+
+def test_smooth_keeps_the_ones_among_zeros(cli):
+    x = np.linspace(0, 1, 2000)
+    pl.DataFrame({"x": x, "y": 1 * (np.random.default_rng(0).random(2000) < 0.4 * x)}).write_csv(
+        "t.csv"
+    )
+    assert "mostly one value" in cli("smooth t.csv --x x --y y --out o.csv")[1]
+    np.testing.assert_allclose(pl.read_csv("o.csv")["fit"], 0.4 * x, atol=0.08)
+
+
+def test_predict_checks_units_and_knows_whole_numbers_with_a_point(cli, tmp_path):
+    rows = "".join(f"{i} km,{i % 3},{2 * i + i % 3}\n" for i in range(1, 30))
+    (tmp_path / "t.csv").write_text("way,store,y\n" + rows)
+    cli("fit t.csv --y y --category store --save m.npz")
+    (tmp_path / "new.csv").write_text("way,store\n100,2.0\n")
+    assert float(cli("predict m.npz new.csv")[0].split(",")[-1]) == pytest.approx(202)
+    (tmp_path / "new.csv").write_text("way,store\n100 mi,2\n")
+    assert "fitted on 'km'" in cli("predict m.npz new.csv", fails=True)[1]
+
+
+def test_tables_from_r_and_lists_with_the_wrong_separator(cli, tmp_path):
+    rows = "".join(f'"car {i}"\t{i}\t{3 * i}\n' for i in range(9))
+    (tmp_path / "r.tsv").write_text('"x"\t"y"\n' + rows)
+    assert json.loads(cli("fit r.tsv --y y --json")[0])["coefficients"]["x"] == pytest.approx(3)
+    (tmp_path / "r.txt").write_text("x y\n" + "1 2\n" * 5)
+    assert "not spaces" in cli("fit r.txt --y y", fails=True)[1]
+    assert "not commas" in cli("fit homes.csv --y price --x area,region", fails=True)[1]

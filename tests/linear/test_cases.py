@@ -221,6 +221,19 @@ def test_bad_data_is_named(model):
             model.fit(*arguments)
 
 
+def test_mm_says_when_few_rows_settle_a_coefficient():
+    X, y = noisy()
+    assert not MMRegressor().fit(X, y).summary().notes
+    rare = np.column_stack([X, np.arange(80) == 5])
+    assert "few rows of high leverage (1 in" in MMRegressor().fit(rare, y).summary().notes[0]
+
+
+def test_a_row_of_weight_zero_is_neither_a_row_nor_an_outlier(model):
+    (X, y), kept = noisy(), np.arange(80) >= 20
+    without = str(clone(model).fit(X[kept], y[kept]).summary())
+    assert str(model.fit(X, y + 99 * ~kept, kept).summary()) == without
+
+
 def test_mm_refuses_too_many_columns():
     with pytest.raises(ValueError, match="at most 1,000 columns"):
         MMRegressor().fit(np.zeros((3, 1001)), [1, 2, 3])

@@ -72,9 +72,14 @@ def test_the_sandwich_is_its_formula(seed, rows):
     X, y, _ = problem(seed, rows)
     model, Z = HuberRegressor().fit(X, y), np.column_stack([np.ones(len(y)), X])
     u = (y - model.predict(X)) / model.scale_
-    inside, scores = Z[np.abs(u) <= 1.345], Z * np.clip(u, -1.345, 1.345)[:, None]
-    half = model.scale_ * np.linalg.solve(inside.T @ inside, scores.T)
-    expected = half @ half.T * len(y) / (len(y) - Z.shape[1])
+    psi, inside, (n, p) = np.clip(u, -1.345, 1.345), np.abs(u) <= 1.345, Z.shape
+    half = np.linalg.solve(Z[inside].T @ Z[inside], Z.T)
+    least = max(0.02, p / n)
+    excess = inside * np.maximum((Z.T * half).sum(axis=0) - least, 0) / (1 - least)
+    noise = (
+        psi**2 / np.maximum(1 - excess, 0.25) ** 2 + excess * np.mean(psi**2) / inside.mean() ** 2
+    )
+    expected = model.scale_**2 * (half * noise) @ half.T * n / (n - p)
     units = np.outer(*[np.sqrt(expected.diagonal())] * 2)
     assert_allclose(model.covariance_ / units, expected / units, atol=1e-6)
 
@@ -158,3 +163,14 @@ def test_95_percent_intervals_cover_93_to_97(model, noise):
             ]
         )
     assert_allclose(np.mean(held, axis=(0, 2)), 0.95, atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 5, 10, None])
+def test_huber_intervals_cover_rare_levels_and_skewed_columns(rows):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(1000):
+        rare = np.arange(200) < rows if rows else rng.lognormal(0, 1.5, 200)
+        X = np.column_stack([rng.normal(size=200), rare])
+        summary = HuberRegressor().fit(X, rng.normal(size=200)).summary()
+        held.append(summary.lower[2] < 0 < summary.upper[2])
+    assert 0.93 <= np.mean(held) <= 0.97

@@ -212,3 +212,15 @@ def test_nan_is_refused_by_column():
 def test_a_huge_polynomial_is_refused():
     with pytest.raises(ValueError, match="1,035 terms"):
         LocalRegressor(degree=2).fit(np.zeros((5, 44)), np.zeros(5))
+
+
+def test_masked_values_are_missing_and_periods_are_dates():
+    y = np.ma.masked_equal([0, 1, 2, 3, -999, 5, 6, 7, 8], -999)
+    x = pd.period_range("2025-01-01", periods=9, freq="D")
+    np.testing.assert_allclose(lowess(x, y, robust_iterations=0), np.arange(9), atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_span_is_not_chosen_from_squares_that_overflow(curve, unit):
+    with pytest.raises(ValueError, match="rescale"):
+        lowess(curve[0], unit * curve[1], span="auto")

@@ -13,17 +13,47 @@ Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
 
 
-def as_floats(values: ArrayLike, name: str) -> Floats:
-    """`values` as float64, of any shape, copied only if its type differs."""
+def as_floats(values: Any, name: str) -> Floats:
+    """`values` as float64, of any shape, copied only if its type differs. Masked values are NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    refuse_dates(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmMSU":
             raise TypeError(f"its type is {array.dtype}")
         if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float.
             array = np.where(values.isna(), np.nan, array)
-        return array.astype(np.float64, copy=False)
+        array = array.astype(np.float64, copy=False)
+        return np.where(values.mask, np.nan, array) if is_masked(values) else array
     except (TypeError, ValueError) as error:
+        refuse_text(values, name)
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def is_masked(values: Any) -> bool:
+    """Whether `values` is one of NumPy's masked arrays."""
+    return isinstance(values, np.ndarray) and hasattr(values, "mask")
+
+
+def refuse_dates(values: Any, name: str) -> None:
+    """As numbers, dates would be counted in whichever unit they happen to be stored."""
+    is_frame = hasattr(values, "columns")
+    kinds = values.dtypes if is_frame else [getattr(values, "dtype", None)]
+    for place, kind in enumerate(kinds):
+        if getattr(kind, "kind", "") in ("m", "M") or getattr(kind, "is_temporal", bool)():
+            column = f" in column {str(values.columns[place])!r}" if is_frame else ""
+            raise ValueError(
+                f"{name} holds dates or durations{column}: convert them to numbers, such as days "
+                "since a fixed date."
+            )
+
+
+def refuse_text(values: Any, name: str) -> None:
+    """Name a data frame's first column that cannot be read as numbers, if it has one."""
+    for column in getattr(values, "columns", ()):
+        if np.ndim(values[column]) == 1:
+            as_floats(values[column], f"{name}'s column {str(column)!r}")
 
 
 def require_finite(array: Any, name: str, columns: Any = None) -> None:

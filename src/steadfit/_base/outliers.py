@@ -22,15 +22,17 @@ def flag_outliers(residuals: Floats, y: Floats, weights: Floats | None = None) -
     """Which rows are outliers, for any model of `y`. Weights count as repeated rows."""
     centre, spread = centre_and_spread(y if weights is None else y[weights > 0])
     noise = rounding_noise(float(centre), float(spread))
-    return is_outlier(residuals, y, robust_deviation(residuals, weights), noise)
+    return is_outlier(residuals, y, weights, robust_deviation(residuals, weights), noise)
 
 
-def is_outlier(residuals: Floats, y: Floats, deviation: float, noise: float) -> Booleans:
+def is_outlier(
+    residuals: Floats, y: Floats, weights: Floats | None, deviation: float, noise: float
+) -> Booleans:
     """`flag_outliers` for some of the rows, given the deviation and the noise of them all."""
     flags = np.abs(residuals) > max(_CUTOFF * deviation, noise)
     rows = flags.nonzero()[0]
     flags[rows] = np.abs(residuals[rows]) > _ROUNDING * np.abs(y[rows])
-    return flags
+    return flags if weights is None else flags & (weights > 0)
 
 
 def rounding_noise(size: float, spread: float) -> float:

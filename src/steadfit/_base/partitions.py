@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, as_vector
+from steadfit._base.inputs import Floats, as_vector, refuse_dates
 from steadfit._base.threads import serial, serial_blas
 
 _FAN_IN = 16
@@ -75,6 +75,7 @@ def blank_row(X: Any) -> Any:
     """One row of zeros with X's columns, by which an estimator can learn or check them."""
     if X.ndim != 2:
         raise ValueError(f"X must have shape (rows, columns), but it has {X.ndim} dimensions.")
+    refuse_dates(X, "X")
     if hasattr(X, "columns"):
         import pandas as pd
 

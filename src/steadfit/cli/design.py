@@ -27,7 +27,9 @@ class Design(NamedTuple):
     encoding: Encoding
 
 
-def build_design(table: Table, y: str, x: Sequence[str], weights: str | None = None) -> Design:
+def build_design(
+    table: Table, y: str, x: Sequence[str], weights: str | None = None, intercept: bool = True
+) -> Design:
     """Choose and encode the columns, and narrow `table` to the rows that have them all."""
     target = table.find(y)
     extras = [target] if weights is None else [target, table.find(weights)]
@@ -42,7 +44,7 @@ def build_design(table: Table, y: str, x: Sequence[str], weights: str | None = N
     rows = complete_rows(table, features | columns, "Dropped")
 
     rows = rows.with_columns(categories(table, c) for c in rows if c.dtype == pl.String)
-    encoding = Encoding(_learn(table, [rows[name] for name in features]), target)
+    encoding = Encoding(_learn(table, [rows[name] for name in features], intercept), target)
     weight = None if weights is None else rows[extras[1]].to_numpy()
     if weight is not None and weight.min() < 0:
         row = int(weight.argmin())
@@ -115,8 +117,13 @@ def categories(table: Table, values: pl.Series) -> pl.Series:
     return values.replace(spellings)
 
 
-def _learn(table: Table, features: list[pl.Series]) -> list[Column]:
+def _learn(table: Table, features: list[pl.Series], intercept: bool) -> list[Column]:
     columns = [Column.learn(values) for values in features]
+    for place, column in enumerate(columns):
+        if column.kind == "number":
+            columns[place] = column._replace(unit=table.unit(column.name))
+        elif column.levels and not intercept:  # Its levels serve as one intercept each.
+            columns[place], intercept = column._replace(has_baseline=False), True
     names = Counter(feature for column in columns for feature in column.features)
     dummies = sum(len(column.features) for column in columns if column.levels)
     if names.total() > MAX_FEATURES:
@@ -134,7 +141,9 @@ def _learn(table: Table, features: list[pl.Series]) -> list[Column]:
     if len(names) < names.total():
         raise UserError(f"Two features would be called {quote(names.most_common()[0][0])}.")
     for column in columns:
-        if len(column.levels) == 1:
+        if not column.has_baseline:
+            table.note(f"Read {quote(column.name)} as categories, each with its own intercept.")
+        elif len(column.levels) == 1:
             table.note(f"Left out {quote(column.name)}, which is the same in every row.")
         elif column.levels:
             table.note(

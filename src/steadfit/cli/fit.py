@@ -67,7 +67,7 @@ def fit(
     with ThreadPoolExecutor(1) as loader:  # Polars reads without the GIL, so code loads meanwhile.
         loading = loader.submit(_new_model, kind, settings)
         table = read_table(file, reading, [y, *x], verbatim=out is not None)
-        design = build_design(table, y, x, weights)
+        design = build_design(table, y, x, weights, settings.get("fit_intercept", True))
     model = loading.result()
     if kind == "local":
         from steadfit.cli.effort import warn_if_slow

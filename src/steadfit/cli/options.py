@@ -220,8 +220,9 @@ def smooth(
     span: Span = None,
     degree: Degree = None,
     robust_iterations: Annotated[
-        int, Option(help="Passes that discount outliers.", metavar="N")
-    ] = 3,
+        int | None,
+        _option("Passes that discount outliers. Default: 3, or 0 if y is mostly one value.", "N"),
+    ] = None,
     level: Level = 0.95,
     sheet: Sheet = None,
     decimal: Decimal = None,

@@ -95,6 +95,11 @@ def _by_position(table: Table, features: int) -> list[Column]:
 def _read(table: Table, column: Column) -> pl.Series:
     name = table.find(column.name)
     values = read_column(table, name, column.kind)
+    if column.unit and table.unit(name) not in ("", column.unit):
+        raise UserError(
+            f"The column {quote(name)} is in {quote(table.unit(name))}, but the model was fitted "
+            f"on {quote(column.unit)}."
+        )
     if column.kind == "category":
         # A level may be spelled like a missing value, as NA is for North America.
         known = column.match(values)

@@ -15,6 +15,7 @@ from steadfit.cli.tables import Reading, read_table
 from steadfit.cli.tables.columns import read_column, refuse_strays
 from steadfit.local.axis import as_axis
 from steadfit.local.model import Local
+from steadfit.local.robustness import usual_iterations
 from steadfit.storage.atomic import replacing
 
 MAX_PANELS = 60
@@ -66,7 +67,7 @@ def smooth(
         for label, members in groups:
             along, values = rows[x].gather(members), rows[y].gather(members)
             try:
-                model = Local(**settings).fit(_axis(along), values.to_numpy())
+                model = _fit(along, values, label, settings)
                 curve = _Curve(label, members, along, values, model)
                 texts.append(_describe(curve, by, level))
                 curves.append(curve)
@@ -95,6 +96,15 @@ def _groups(labels: pl.Series) -> list[tuple[str | None, np.ndarray]]:
     members = pl.DataFrame({"label": labels}).with_row_index().group_by("label").agg("index")
     members = members.sort(pl.col("label").cast(pl.Float64, strict=False), "label")
     return [(label, np.array(rows)) for label, rows in members.iter_rows()]
+
+
+def _fit(x: pl.Series, y: pl.Series, label: str | None, settings: dict[str, Any]) -> Local:
+    usual = usual_iterations(y.to_numpy())
+    if not usual and "robust_iterations" not in settings:
+        note(
+            f"{quote(label or y.name)} is mostly one value, so no row is discounted as an outlier."
+        )
+    return Local(**{"robust_iterations": usual, **settings}).fit(_axis(x), y.to_numpy())
 
 
 def _axis(x: pl.Series) -> np.ndarray:

@@ -13,6 +13,7 @@ from steadfit._base.lanes import (
     WIDTH,
     Lanes,
     first,
+    highest,
     load,
     load_columns,
     load_first,
@@ -174,7 +175,7 @@ def huber_curvatures(
         inside = abs(u) < epsilon
         store_first(out, i, weight * where(inside, 1.0, damping * epsilon / abs(u)), left)
         u = where(inside, u, 0.0)
-        store_first(out, count + i, weight * u, left)
+        store_first(out, out.shape[1] + i, weight * u, left)
         corner += weight * u * u
     return float(total(corner))
 
@@ -194,6 +195,42 @@ def fitted_pass(
 
 
 @compiled
+def leverage_pass(
+    flat: Floats,
+    step: int,
+    offsets: Integers,
+    shifts: Floats,
+    inverse: Floats,
+    least: float,
+    leverages: Floats,
+) -> None:
+    """Set `leverages`, which are zero, to zᵀ·inverse·z, in the blocks where that may pass `least`.
+
+    Gershgorin's theorem bounds it by a weighted sum of the squares of z, which is cheap.
+    """
+    terms = len(inverse)
+    block, values, caps = scratch(terms, _LINE), scratch(1, BLOCK)[0], np.zeros(terms)
+    for j in range(terms):
+        for k in range(terms):
+            caps[j] += abs(inverse[j, k]) * np.sqrt(abs(inverse[j, j] / inverse[k, k]))
+    for start in range(0, len(leverages), BLOCK):
+        count, most = min(BLOCK, len(leverages) - start), spread(0.0)
+        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
+        for i in range(0, count, 2 * WIDTH):
+            a = b = spread(0.0)
+            for j in range(terms):
+                left, right = load(block, j * _LINE + i), load(block, j * _LINE + i + WIDTH)
+                a, b = a + caps[j] * left * left, b + caps[j] * right * right
+            most = max(most, max(a, b))
+        for j in range(terms if highest(most) > least else 0):
+            combine_lines(block, count, inverse[j], values)
+            for i in range(0, count, WIDTH):
+                share = load(values, i) * load(block, j * _LINE + i)
+                so_far = load_first(leverages, start + i, count - i)
+                store_first(leverages, start + i, so_far + share, count - i)
+
+
+@compiled
 def huber_pass(
     flat: Floats,
     step: int,
@@ -204,11 +241,17 @@ def huber_pass(
     theta: Floats,
     epsilon: float,
     sigma: float,
+    damping: float,
     residuals: Floats,
+    gram: Floats,
 ) -> Floats:
-    """Σwψz and then the totals of `huber_scores`, from one reading of X."""
+    """Σwψz and then the totals of `huber_scores`, from one reading of X.
+
+    Unless `gram` is empty it also gets the Hessian of `huber_curvatures`, whose last line follows.
+    """
     terms = len(theta)
-    block, values, sums = scratch(terms, _LINE), scratch(1, BLOCK)[0], np.zeros(terms + 3)
+    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
+    factors, sums = scratch(2, BLOCK), np.zeros(2 * terms + 4)
     for start in range(0, len(y), BLOCK):
         stop = min(start + BLOCK, len(y))
         count = stop - start
@@ -217,9 +260,21 @@ def huber_pass(
         part, out = weights[start:stop], residuals[start:stop]
         huber_scores(values, y[start:stop], part, epsilon, sigma, out, sums[terms:])
         for i in range(count, BLOCK):
-            values[i] = 0.0
+            values[i] = factors[0, i] = factors[1, i] = 0.0
         add_products(block, count, values, sums[:terms])
+        if len(gram):
+            sums[-1] += huber_curvatures(out, part, epsilon, sigma, damping, factors)
+            add_gram(block, count, factors[0], gram)
+            add_products(block, count, factors[1], sums[terms + 3 : -1])
+    _mirror(gram)
     return sums
+
+
+@inner
+def _mirror(gram: Floats) -> None:
+    for i in range(len(gram)):
+        for j in range(i):
+            gram[j, i] = gram[i, j]
 
 
 @compiled
@@ -249,6 +304,4 @@ def moments_pass(
             else:
                 add_products(block, count, values, products[k - len(grams)])
     for k in range(len(grams)):
-        for i in range(terms):
-            for j in range(i):
-                grams[k, j, i] = grams[k, i, j]
+        _mirror(grams[k])

@@ -8,10 +8,16 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from steadfit._base.inputs import Floats
+from steadfit._base.jit import compiled
+from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total, where
+from steadfit.linear.blocks import weights_at
 from steadfit.linear.huber_fit import Solution
 from steadfit.linear.objective import solve_definite, with_penalty
 from steadfit.linear.rank import is_well_conditioned
 from steadfit.linear.rows import Rows
+from steadfit.losses import huber_slope
+
+_ORDINARY_LEVERAGE = 0.02
 
 
 def root_of(matrix: Floats) -> Floats:
@@ -28,7 +34,8 @@ def root_of(matrix: Floats) -> Floats:
 def huber_root(solution: Solution, kind: str, deviation: float) -> Floats:
     """The root of σ²·A⁻¹BA⁻¹, where A = Σwψ′zzᵀ + σP and B = Σwψ²zzᵀ·n/(n − p).
 
-    The classical kind, Huber's H1, puts the means of ψ′ and ψ² in place of each row's own.
+    In B, a row of high leverage gets more than its ψ²: see `_hidden_noise`. The classical kind,
+    Huber's H1, puts the means of ψ′ and ψ² in place of each row's own.
     """
     data, theta, epsilon = solution.data, solution.theta, solution.objective.epsilon
     sigma, n, penalty = solution.sigma, data.weight, solution.objective.penalty
@@ -50,24 +57,67 @@ def huber_root(solution: Solution, kind: str, deviation: float) -> Floats:
         bread, meat = share * grams[0], grams[1]
         if not is_well_conditioned(with_penalty(bread, penalty, sigma)):
             bread = filled(bread, share * data.reduce(_reweighted, theta, window))
-    root = solve_definite(with_penalty(bread, penalty, sigma), root_of(meat))
+    inverse = solve_definite(with_penalty(bread, penalty, sigma), np.eye(len(theta)))
+    if kind == "sandwich":
+        least = max(_ORDINARY_LEVERAGE, solution.rank / n)
+        fit, typical = (theta, sigma, epsilon, window), squares * n / max(inside, 1.0) ** 2
+        meat = meat + data.reduce(_hidden_noise, *fit, share * inverse, least, typical)
+    root = root_of(meat) @ inverse
     return np.asarray(sigma * np.sqrt(n / (n - solution.rank)) * root)
 
 
 def _sums(
     rows: Rows, theta: Floats, sigma: float, epsilon: float, window: float, kind: str
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, tuple[float, float]]:
     """The Gram matrices that `kind` needs, and the sums of ψ′ and ψ²."""
     factors = np.empty((2, rows.count))
-    sizes = np.abs(rows.residuals(theta), out=factors[1])
-    np.less_equal(sizes, window, out=factors[0])
-    np.minimum(sizes, sigma * epsilon, out=sizes)
-    sizes /= sigma
-    sizes *= sizes
-    rows.weigh(factors)
+    sums = _scores(rows.residuals(theta), rows.compiled_weights, sigma, epsilon, window, factors)
     if kind == "sandwich":
-        return rows.moments(factors, 2)[0], np.zeros(2)
-    return rows.moments(rows.weigh(np.ones((1, rows.count))), 1)[0], factors.sum(axis=1)
+        return rows.moments(factors, 2)[0], sums
+    return rows.moments(rows.weigh(np.ones((1, rows.count))), 1)[0], sums
+
+
+@compiled
+def _scores(
+    residuals: Floats, weights: Floats, sigma: float, epsilon: float, window: float, out: Floats
+) -> tuple[float, float]:
+    """Set `out` to wψ′ and wψ², and return their sums."""
+    count, slopes, squares = len(residuals), spread(0.0), spread(0.0)
+    for i in range(0, count, WIDTH):
+        weight, residual = weights_at(weights, i, count - i), load_first(residuals, i, count - i)
+        psi = huber_slope(residual * (1.0 / sigma), epsilon)
+        slope, square = where(abs(residual) <= window, weight, 0.0), weight * psi * psi
+        store_first(out, i, slope, count - i)
+        store_first(out, count + i, square, count - i)
+        slopes, squares = slopes + slope, squares + square
+    return total(slopes), total(squares)
+
+
+def _hidden_noise(
+    rows: Rows,
+    theta: Floats,
+    sigma: float,
+    epsilon: float,
+    window: float,
+    inverse: Floats,
+    least: float,
+    typical: float,
+) -> Floats | float:
+    """What B lacks because the fit bends towards rows of high leverage, and so shrinks their ψ.
+
+    With e the leverage beyond `least`, as a share of what it could be, ψ² becomes ψ²/(1 − e)² as in
+    HC3, plus e times the `typical` variance. That serves a level with one row, whose ψ is zero.
+    """
+    factors = rows.leverages(inverse, least)
+    high = (factors > least).nonzero()[0]
+    if not len(high):
+        return 0.0
+    sizes, excess = np.abs(rows.residuals(theta)[high]), (factors[high] - least) / (1 - least)
+    squares = np.minimum(sizes / sigma, epsilon) ** 2
+    factors.fill(0.0)
+    added = excess * typical + squares * (np.maximum(1 - excess, 0.25) ** -2.0 - 1)
+    factors[high] = (sizes <= window) * added
+    return np.asarray(rows.moments(rows.weigh(factors[None]), 1)[0][0])
 
 
 def _reweighted(rows: Rows, theta: Floats, window: float) -> Floats:

@@ -62,7 +62,9 @@ def flag(rows: Rows, theta: Floats, deviation: float) -> Booleans:
     """The outliers among `rows`, given the deviation of all the data."""
     frame = rows.frame
     residuals = rows.residuals(theta) * frame.unit
-    return is_outlier(residuals, rows.target, deviation * frame.unit, frame.noise(theta))
+    return is_outlier(
+        residuals, rows.target, rows.weights, deviation * frame.unit, frame.noise(theta)
+    )
 
 
 def variation(rows: Rows, theta: Floats, scale: float) -> Floats:

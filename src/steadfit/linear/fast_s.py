@@ -71,23 +71,13 @@ def _searched_rows(data: DenseRows, random: np.random.Generator) -> DenseRows:
     terms, weights = data.frame.terms, data.weigh(np.ones(data.count))
     chances = np.sign(weights)
     if chances.sum() > _SEARCHED_ROWS + 2 * _ROWS_PER_TERM * terms:
-        share = _SEARCHED_ROWS / data.weight + _ROWS_PER_TERM * _leverages(data)
+        leverages = data.leverages(solve_definite(plain_gram(data), np.eye(terms)), 0.0)
+        share = _SEARCHED_ROWS / data.weight + _ROWS_PER_TERM * np.abs(leverages)
         chances = np.minimum(weights * share, 1.0)
     elif chances.all():
         return data
     rows = (random.random(data.count) < chances).nonzero()[0]
     return DenseRows(data.X[rows], data.target[rows], weights[rows] / chances[rows], data.frame)
-
-
-def _leverages(data: DenseRows) -> Floats:
-    """zᵀ(Σwzzᵀ)⁻¹z for each row."""
-    inverse = solve_definite(plain_gram(data), np.eye(data.frame.terms))
-
-    def work(start: int, stop: int) -> Floats:
-        Z = data.frame.design(data.X[start:stop]).T
-        return np.asarray(np.abs(np.einsum("ji,ji->i", inverse @ Z, Z)))
-
-    return np.concatenate(map_chunks(work, data.count, max(256, (1 << 16) // len(inverse))))
 
 
 def _huber_starts(rows: DenseRows, Z: Floats) -> list[Floats]:

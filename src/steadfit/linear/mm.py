@@ -15,6 +15,10 @@ from steadfit.linear.rank import condition
 from steadfit.linear.rows import DenseRows, as_repeats
 
 _MAX_COLUMNS = 1000
+_FEW_ROWS = (
+    "Some coefficients rest on a few rows of high leverage ({:,} in all), such as those of a rare "
+    "category, so their standard errors may be far too small."
+)
 
 
 class MM(LinearModel):
@@ -73,6 +77,7 @@ class MM(LinearModel):
             solution = fit_mm(rows, efficiency, np.random.default_rng(seed), *limits)
             start, end, is_free = solution.start, solution.end, has_freedom(rows, rank)
             deviation, quantiles = measure_spread(rows, end.theta, with_quantiles=is_free)
+            root, pivotal = mm_root(rows, solution) if is_free else (NO_FREEDOM, 0)
             self._store(
                 f"MM regression ({100 * efficiency:g}% efficiency)",
                 rows,
@@ -82,7 +87,8 @@ class MM(LinearModel):
                 deviation=deviation,
                 bulk=solution.scale,
                 quantiles=quantiles,
-                root=mm_root(rows, solution) if is_free else NO_FREEDOM,
+                root=root,
+                caution=_FEW_ROWS.format(pivotal) if pivotal else "",
                 iterations=max(start.iterations, end.iterations),
                 converged=start.converged and end.converged,
             )

@@ -132,15 +132,16 @@ def _leap(grams: Floats, pull: Floats, longest: float) -> Floats | None:
     return None if failed or step @ reweighted @ step > longest else np.asarray(step)
 
 
-def mm_root(rows: DenseRows, solution: MMSolution) -> Floats:
+def mm_root(rows: DenseRows, solution: MMSolution) -> tuple[Floats, int]:
     """A root of the covariance of Croux, Dhaene and Hoorelbeke (2003), which `lmrob` reports.
 
     It is a sandwich, with terms for the uncertainty of the scale. With ψ in y's units, as here,
-    the scale itself cancels.
+    the scale itself cancels. It is too small where a few rows settle a coefficient, so the number
+    of such rows comes with it.
     """
     start, end, terms, n = solution.start, solution.end, rows.frame.terms, rows.weight
     if not (solution.scale and terms):
-        return np.zeros((terms, terms))
+        return np.zeros((terms, terms)), 0
     residuals = rows.residuals(start.theta)
     chi = _bisquare(residuals, start.cutoff)[3]
     scale_slope = 6 * bisquare_sums(residuals, rows.compiled_weights, start.cutoff)[1] / n
@@ -153,4 +154,6 @@ def mm_root(rows: DenseRows, solution: MMSolution) -> Floats:
         floor = np.maximum(weight, (end.cutoff / np.maximum(np.abs(residuals), end.cutoff)) ** 2)
         bread = filled(bread, rows.moments(rows.weigh(floor[None]), 1)[0][0])
     meat = meat + (scale_variance * np.outer(a, a) - np.outer(a, v) - np.outer(v, a)) / n
-    return solve_definite(bread, root_of(meat))
+    inverse, high = solve_definite(bread, np.eye(terms)), max(0.25, 4 * terms / n)
+    pivotal = np.count_nonzero(rows.weigh(1.0 * (weight * rows.leverages(inverse, high) > high)))
+    return root_of(meat) @ inverse, int(pivotal)

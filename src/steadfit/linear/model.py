@@ -30,6 +30,7 @@ class Inference(NamedTuple):
     level: float | None  #: The fit at `centre`, where a distant intercept would lose its digits.
     root: Floats | None  #: F, with FᵀF the covariance of the coefficients of [1, x − centre].
     obstacle: str  #: Why there is no `root`.
+    caution: str  #: Why `root` may mislead.
     quantiles: Floats | None  #: Of the absolute residuals.
     dropped: Booleans
     rank: int
@@ -130,8 +131,8 @@ class LinearModel(Model):
             ("dropped", known.dropped),
         ):
             require_shape(value, name, features)
-        if self._flags is not None:
-            require_shape(self._flags, "outliers_", known.n_rows)
+        if self._flags is not None and np.count_nonzero(self._flags) != known.n_outliers:
+            raise ValueError(f"outliers_ does not mark {known.n_outliers} rows.")
         if known.root is not None:
             terms = known.has_intercept + features - int(known.dropped.sum())
             require_shape(known.root, "root", terms, features + 1)
@@ -148,7 +149,7 @@ class LinearModel(Model):
             notes.append(known.obstacle)
         elif not known.root.any():
             notes.append("Most rows lie exactly on the fit, so the standard errors are zero.")
-        return notes
+        return [*notes, known.caution] if known.caution else notes
 
     def _predict(self, X: Any) -> Floats:
         level = self._inference.level
@@ -201,6 +202,7 @@ class LinearModel(Model):
         root: Floats | str,
         iterations: int,
         converged: bool,
+        caution: str = "",
     ) -> None:
         """Keep a fit, given in the coordinates of `data.frame`.
 
@@ -210,10 +212,9 @@ class LinearModel(Model):
         frame, flags, lazy_flags = data.frame, None, None
         if isinstance(data, Rows):
             flags = diagnostics.flag(data, theta, deviation)
-            n_outliers = int(np.count_nonzero(flags))
-            sums = diagnostics.variation(data, theta, bulk)
+            n_outliers, n_rows, sums = _tally(data, theta, deviation, bulk, flags)
         else:
-            n_outliers, sums = data.reduce(_tally, theta, deviation, bulk)
+            n_outliers, n_rows, sums = data.reduce(_tally, theta, deviation, bulk)
             lazy_flags = cast("Any", data).map_flags(diagnostics.flag, theta, deviation)
         restored = frame.restore(theta)
         coef, level = restored[1:], float(restored[0] + frame.origin)
@@ -239,11 +240,12 @@ class LinearModel(Model):
             level=level if is_distant else None,
             root=centred_root,
             obstacle=root if isinstance(root, str) else "",
+            caution=caution,
             quantiles=None if quantiles is None else quantiles * frame.unit,
             dropped=dropped,
             rank=rank,
             weight=data.weight,
-            n_rows=data.count,
+            n_rows=n_rows,
             n_outliers=n_outliers,
             r_squared=diagnostics.r_squared(sums, frame.intercept),
             converged=bool(converged),
@@ -259,9 +261,12 @@ def has_freedom(data: Data, rank: int) -> bool:
     return data.weight - rank > 1e-9 * data.weight
 
 
-def _tally(rows: Rows, theta: Floats, deviation: float, bulk: float) -> tuple[int, Floats]:
-    flags = diagnostics.flag(rows, theta, deviation)
-    return int(flags.sum()), diagnostics.variation(rows, theta, bulk)
+def _tally(
+    rows: Rows, theta: Floats, deviation: float, bulk: float, flags: Booleans | None = None
+) -> tuple[int, int, Floats]:
+    """The number of outliers and of rows with weight, and the sums for R²."""
+    flags = diagnostics.flag(rows, theta, deviation) if flags is None else flags
+    return int(np.count_nonzero(flags)), rows.present, diagnostics.variation(rows, theta, bulk)
 
 
 def _uncentred(root: Floats, centre: Floats) -> Floats:

@@ -81,7 +81,7 @@ class Newton:
         theta, sigma, gradient = point.theta, point.sigma, point.gradient
         targets = np.array([gradient, hessian.cross])
         solved, diagonal = solve(self.data, hessian.gram, objective.penalty, sigma, targets)
-        (offset, _), (coupling, explained) = (solved @ targets.T).tolist()
+        (offset, _), (coupling, explained) = (solved.dot(targets.T)).tolist()
         self.tangent = -solved[1]
 
         # With θ at its best, the cost near here is curvature·σ²/2s + (curvature/2 + slope)·s.
@@ -95,8 +95,8 @@ class Newton:
         lowest = max(objective.lowest, min(self.data.frame.least_scale(theta), sigma))
         target = min(max(target, lowest), objective.highest)
 
-        change = (target - sigma) * self.tangent - sigma * solved[0]
-        noise = (4 * EPSILON / sigma) ** 2 * (float(theta**2 @ diagonal) + point.inside)
+        change = np.dot((-sigma, sigma - target), solved)
+        noise = (4 * EPSILON / sigma) ** 2 * (float(theta.dot(theta * diagonal)) + point.inside)
         return _Step(change, target, slope * (target - sigma) - sigma * offset, noise)
 
     def _search(
@@ -106,9 +106,9 @@ class Newton:
 
         def probe(length: float, damping: float | None) -> tuple[Point, float]:
             sigma = (1 - length) * start.sigma + length * step.sigma
-            theta = start.theta + length * step.theta
+            theta = start.theta + (step.theta if length == 1 else length * step.theta)
             point = evaluate(self.data, objective, theta, sigma, damping)
-            slope = float(point.gradient @ step.theta)
+            slope = float(point.gradient.dot(step.theta))
             return point, slope + point.scale_gradient * (step.sigma - start.sigma)
 
         def serves(point: Point, slope: float, length: float) -> bool:

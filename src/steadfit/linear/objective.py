@@ -7,13 +7,13 @@ iteratively reweighted least squares, which never overshoots, and 0 gives Newton
 """
 
 import math
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from steadfit._base.inputs import Floats
-from steadfit.linear.blocks import huber_curvatures
 from steadfit.linear.rank import NotFiniteError
 from steadfit.linear.rows import Data, Rows
 
@@ -52,7 +52,9 @@ def evaluate(
     data: Data, objective: Objective, theta: Floats, sigma: float, damping: float | None
 ) -> Point:
     """One pass over the data. It skips the Hessian when `damping` is None."""
-    sums, *blocks = data.reduce(_sums, theta, objective.epsilon, sigma, damping, data.is_wide)
+    sums, *blocks = data.reduce(
+        methodcaller("huber_sums", theta, objective.epsilon, sigma, damping)
+    )
     if not math.isfinite(blas.dasum(sums)):
         raise NotFiniteError
     linear, squares, inside = sums[-3:].tolist()
@@ -63,20 +65,6 @@ def evaluate(
         gradient, cost = gradient + pull, cost + float(theta @ pull) / 2
     hessian = Hessian(*blocks) if blocks else None
     return Point(theta, sigma, cost, gradient, scale_gradient, inside, hessian)
-
-
-def _sums(
-    rows: Rows, theta: Floats, epsilon: float, sigma: float, damping: float | None, is_wide: bool
-) -> tuple[Any, ...]:
-    sums = rows.huber_sums(theta, epsilon, sigma)
-    if damping is None:
-        return (sums,)
-    residuals, factors = rows.residuals(theta), np.empty((2, rows.count))
-    corner = huber_curvatures(residuals, rows.compiled_weights, epsilon, sigma, damping, factors)
-    if is_wide:
-        return sums, factors[0], rows.moments(factors[1:], 0)[1][0], corner
-    grams, products = rows.moments(factors, 1)
-    return sums, grams[0], products[0], corner
 
 
 def penalise(penalty: Floats, theta: Floats) -> Floats:

@@ -90,12 +90,26 @@ class Rows(ABC):
         """The diagonal of Σv·zzᵀ."""
 
     @abstractmethod
-    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats: ...
+    def leverages(self, inverse: Floats, least: float) -> Floats:
+        """zᵀ·inverse·z for each row. One that is below `least` may be given as zero."""
 
-    def huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
-        """Σwψz, Σwψr, Σwψ² and the weight inside the threshold, for ψ = clip(r/σ, ±ε)."""
-        self._theta = theta
-        return self._huber_sums(theta, epsilon, sigma)
+    @abstractmethod
+    def huber_sums(
+        self, theta: Floats, epsilon: float, sigma: float, damping: float | None
+    ) -> tuple[Any, ...]:
+        """One array of Σwψz, Σwψr, Σwψ² and the weight inside the threshold, for ψ = clip(r/σ, ±ε).
+
+        With a `damping`, the three blocks of `objective.Hessian` follow it.
+        """
+
+    def _huber_hessian(self, epsilon: float, sigma: float, damping: float) -> tuple[Any, ...]:
+        """Those blocks by a pass of their own, at the latest residuals."""
+        factors, weights = np.empty((2, self.count)), self.compiled_weights
+        corner = blocks.huber_curvatures(self._residuals, weights, epsilon, sigma, damping, factors)
+        if self.is_wide:
+            return factors[0], self.moments(factors[1:], 0)[1][0], corner
+        grams, products = self.moments(factors, 1)
+        return grams[0], products[0], corner
 
     def residuals(self, theta: Floats) -> Floats:
         """y − Zθ, valid until the next pass."""
@@ -103,6 +117,11 @@ class Rows(ABC):
             self._theta = theta
             np.subtract(self.y, self.fitted(theta), out=self._residuals)
         return self._residuals
+
+    @property
+    def present(self) -> int:
+        """The number of rows with a positive weight."""
+        return self.count if self.weights is None else int(np.count_nonzero(self.weights))
 
     def weigh(self, factors: Floats) -> Floats:
         """`factors`, multiplied in place by the rows' weights."""
@@ -140,7 +159,7 @@ class Rows(ABC):
 
     def structural_rank(self) -> int:
         """The highest rank that the places of the non-zero entries allow, in a wide design."""
-        return int(self.count if self.weights is None else np.count_nonzero(self.weights))
+        return self.present
 
     def rough_deviation(self, theta: Floats) -> float:
         """`deviation` without regard to the sizes of the weights, which spares a sort."""
@@ -158,6 +177,7 @@ class DenseRows(Rows):
             X = np.ascontiguousarray(X)
         super().__init__(X, target, weights, frame)
         terms, used = frame.terms, frame.columns
+        self._padded = -(-terms // 4) * 4
         self.is_wide = terms > max(MAX_TERMS, self.count)
         self._chunk = blocks.BLOCK * max(
             _CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1
@@ -196,19 +216,35 @@ class DenseRows(Rows):
         self._map(work)
         return fitted
 
-    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
-        weights = self.compiled_weights
+    def leverages(self, inverse: Floats, least: float) -> Floats:
+        leverages, inverse = np.zeros(self.count), np.ascontiguousarray(inverse)
 
-        def work(layout: _Layout, rows: slice) -> Floats:
-            y, residuals = self.y[rows], self._residuals[rows]
-            return blocks.huber_pass(*layout, y, weights[rows], theta, epsilon, sigma, residuals)
+        def work(layout: _Layout, rows: slice) -> None:
+            blocks.leverage_pass(*layout, inverse, least, leverages[rows])
 
-        sums: Floats = add(self._map(work))
-        return sums
+        self._map(work)
+        return leverages
+
+    def huber_sums(
+        self, theta: Floats, epsilon: float, sigma: float, damping: float | None
+    ) -> tuple[Any, ...]:
+        self._theta, terms, weights = theta, len(theta), self.compiled_weights
+        padded = 0 if damping is None or self.is_wide else self._padded
+
+        def work(layout: _Layout, rows: slice) -> tuple[Floats, Floats]:
+            gram, out = np.zeros((padded, padded)), self._residuals[rows]
+            problem = self.y[rows], weights[rows], theta, epsilon, sigma, damping or 0.0
+            return blocks.huber_pass(*(*layout, *problem, out, gram)), gram
+
+        sums, gram = add(self._map(work))
+        if damping is None:
+            return (sums[: terms + 3],)
+        if self.is_wide:
+            return sums[: terms + 3], *self._huber_hessian(epsilon, sigma, damping)
+        return sums[: terms + 3], gram[:terms, :terms], sums[terms + 3 : -1], float(sums[-1])
 
     def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
-        terms = self.frame.terms
-        padded = -(-terms // 4) * 4
+        terms, padded = self.frame.terms, self._padded
 
         def work(layout: _Layout, rows: slice) -> tuple[Floats, Floats]:
             sums = np.zeros((grams, padded, padded)), np.zeros((len(factors) - grams, terms))

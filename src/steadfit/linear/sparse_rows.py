@@ -39,10 +39,14 @@ class SparseRows(Rows):
         map_chunks(lambda i, j: _fit(*self._layout, theta, i, j, fitted), self.count, self._chunk)
         return fitted
 
-    def _huber_sums(self, theta: Floats, epsilon: float, sigma: float) -> Floats:
-        scores, totals, weights = self.fitted(theta), np.zeros(3), self.compiled_weights
+    def huber_sums(
+        self, theta: Floats, epsilon: float, sigma: float, damping: float | None
+    ) -> tuple[Any, ...]:
+        self._theta, scores, totals = theta, self.fitted(theta), np.zeros(3)
+        weights = self.compiled_weights
         blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
-        return np.append(self.moments(scores[None], 0)[1], totals)
+        sums = np.append(self.moments(scores[None], 0)[1], totals)
+        return (sums,) if damping is None else (sums, *self._huber_hessian(epsilon, sigma, damping))
 
     def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
         terms = self.frame.terms
@@ -54,6 +58,13 @@ class SparseRows(Rows):
 
         halves, products = add(map_chunks(work, self.count, self._chunk))
         return halves + halves.transpose(0, 2, 1), products
+
+    def leverages(self, inverse: Floats, least: float) -> Floats:
+        leverages, inverse = np.zeros(self.count), np.ascontiguousarray(inverse)
+        map_chunks(
+            lambda i, j: _lever(*self._layout, inverse, i, j, leverages), self.count, self._chunk
+        )
+        return leverages
 
     def squares(self, factors: Floats) -> Floats:
         return np.asarray(factors @ self.Z.power(2))
@@ -78,6 +89,24 @@ def _fit(
         for a in range(starts[i], starts[i + 1]):
             fit += values[a] * theta[columns[a]]
         fitted[i] = fit
+
+
+@compiled
+def _lever(
+    starts: Integers,
+    columns: Integers,
+    values: Floats,
+    inverse: Floats,
+    start: int,
+    stop: int,
+    leverages: Floats,
+) -> None:
+    for i in range(start, stop):
+        for a in range(starts[i], starts[i + 1]):
+            share = values[a] * inverse[columns[a], columns[a]]
+            for b in range(starts[i], a):
+                share += 2 * values[b] * inverse[columns[a], columns[b]]
+            leverages[i] += share * values[a]
 
 
 @compiled

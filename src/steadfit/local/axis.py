@@ -39,6 +39,8 @@ def as_axes(x: ArrayLike, at: ArrayLike | None) -> tuple[Floats, Floats | None]:
 
 def _as_times(values: Any, name: str) -> np.ndarray | None:
     """datetime64 or timedelta64 values, or None where `values` are not times."""
+    if hasattr(getattr(values, "dtype", None), "freq"):  # pandas' periods
+        values = getattr(values, "dt", values).to_timestamp()
     if getattr(getattr(values, "dtype", None), "tz", None):  # pandas, with a time zone
         values = getattr(values, "dt", values).tz_convert(None)
     try:

@@ -33,6 +33,7 @@ class Bands:
     """What a smoother's residuals say about its noise."""
 
     def __init__(self, smoother: Smoother) -> None:
+        smoother.require_squares()
         self.smoother = smoother
         weights = smoother.weights
         table = for_residuals(smoother).values(None, VARIANCE + 1, 1 / weights)
@@ -64,6 +65,8 @@ class Bands:
 
     def adaptive(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
         """A local noise level, and an allowance for bias."""
+        if not self.variance:
+            return self.classical(points, fit, level, predictive)
         smoother, noise = self.smoother, self._noise
         spread = smoother.values(points, VARIANCE + 1, self._variances)[VARIANCE]
         spread *= self._inflation_at(points)

@@ -34,6 +34,12 @@ def robustify(smoother: Smoother, iterations: int, sites: Sites | None = None) -
     return smoother
 
 
+def usual_iterations(y: Floats) -> int:
+    """Three, unless y has two values or mostly one: all the others would count as outliers."""
+    counts = np.unique(y, return_counts=True)[1]
+    return 0 if len(counts) == 2 or len(y) > counts.max() >= len(y) / 2 else 3
+
+
 def for_residuals(smoother: Smoother) -> Smoother:
     """The smoother, with its tolerance tightened until its errors are small beside the noise."""
     if not smoother.interpolates:

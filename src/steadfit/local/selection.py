@@ -56,6 +56,7 @@ class HeldOut:
 
     def scores(self, smoother: Smoother, errors: Sequence[Floats], robust: bool) -> Floats:
         """Mean squared errors. If `robust`, none counts for more than 3 of the best fit's σ."""
+        smoother.require_squares()
         weights = smoother.weights[self.index]
         cap = 3 * 1.4826 * min(map(median_abs, errors)) if robust else 0.0
         cap = cap if cap > 1e-9 * smoother.typical else math.inf

@@ -90,6 +90,13 @@ class Smoother:
             self._model = Model(terms, self.kernel, penalty, self.typical)
         return self._model
 
+    def require_squares(self) -> None:
+        """Refuse a y whose squared errors a float cannot hold."""
+        if self.typical and not 1e-140 < self.typical < 1e140:
+            raise ValueError(
+                f"y varies by about {self.typical:.0e}, too extreme to square: rescale it."
+            )
+
     def sites(self, points: Floats, own_weight: Floats = ABSENT, own_y: Floats = ABSENT) -> Sites:
         """The neighbourhoods of points that are in the engine's order."""
         if self.span is None:

@@ -29,12 +29,16 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()
     #: The time that counts as day 0, in microseconds since 1970 in UTC.
     origin: int = 0
+    #: Whether the first level is left to the intercept.
+    has_baseline: bool = True
+    #: The unit or currency that the numbers were written with.
+    unit: str = ""
 
     @property
     def features(self) -> list[str]:
         """The names of the features that this column becomes."""
         if self.kind == "category":
-            return [f"{self.name}={level}" for level in self.levels[1:]]
+            return [f"{self.name}={level}" for level in self.levels[self.has_baseline :]]
         return [self.name]
 
     @classmethod
@@ -71,7 +75,7 @@ class Column(NamedTuple):
             raise ValueError(f"The model has not seen {unseen!r} in the column {self.name!r}.")
         return [
             (codes == code).cast(pl.Float64).alias(feature)
-            for code, feature in enumerate(self.features, 1)
+            for code, feature in enumerate(self.features, int(self.has_baseline))
         ]
 
 
@@ -118,12 +122,11 @@ class Encoding:
     def from_json(cls, saved: Any) -> "Encoding":
         """The reverse of `to_json`, for a file that may hold anything."""
         columns = [Column(**{**item, "levels": tuple(item["levels"])}) for item in saved["columns"]]
-        for name, kind, levels, origin in columns:
-            is_text = all(isinstance(text, str) for text in (name, *levels))
+        for name, kind, levels, origin, has_baseline, unit in columns:
+            is_text = all(isinstance(text, str) for text in (name, unit, *levels))
             is_time = type(origin) is int and abs(origin) < 1 << 62
-            has_levels = len(set(levels)) == len(levels) and (len(levels) > 1) == (
-                kind == "category"
-            )
+            has_levels = type(has_baseline) is bool and len(set(levels)) == len(levels)
+            has_levels = has_levels and (len(levels) > has_baseline) == (kind == "category")
             if not (is_text and is_time and has_levels and kind in KINDS):
                 raise ValueError(f"the encoding of the column {name!r} makes no sense")
         return cls(columns, str(saved["target"]))
@@ -148,6 +151,7 @@ def spelling_key(label: str) -> str:
     """What "North", "north" and "NORTH." share. In a code such as "a" or "AaBb", case counts."""
     if re.fullmatch(r"(?i).|(?:(.)\1)+", label):
         return label
+    label = re.sub(r"^(-?\d+)\.0$", r"\1", label)  # As pandas writes whole numbers beside a gap.
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 

@@ -92,6 +92,9 @@ def _is_mostly(values: pl.Series, parsed: pl.Series) -> bool:
 def _check_numbers(
     table: Table, name: str, values: pl.Series, numbers: pl.Series, *, may_be_categories: bool
 ) -> None:
+    if values.count() and not numbers.count():
+        fault = "is not a number, nor is any other cell there: choose a column of numbers"
+        refuse_strays(table, name, values.is_not_null(), fault)
     if numbers.count() < values.count():
         advice = "correct or empty the cell"
         if may_be_categories:

@@ -104,7 +104,13 @@ def _find_layout(head: str, name: str, wanted: Sequence[str]) -> _Layout:
         check_width(max(widths, key=widths.__getitem__, default=0), name)
         index = find_header(rows, wanted)
         if index is not None:
-            header = rows[index]
+            header, body = rows[index], [cells for cells in rows[index + 1 :] if cells]
+            if (
+                separator == "\t"
+                and body
+                and all(len(c) == len(header) + 1 and c[-1] for c in body)
+            ):
+                header = ["", *header]  # R writes no name above its row names.
             hits = len(keys.intersection(map(name_key, header)))
             agreeing = widths[len(header)] if len(header) > 1 else 0
             layout = _Layout(separator, header, index + 1, records[index][1], rows[index + 1 :])

@@ -98,7 +98,11 @@ class Table:
             )
         keys = {name_key(n): n for n in self.names}
         nearest = difflib.get_close_matches(name_key(name), keys, n=1, cutoff=0.5)
-        if nearest:
+        if "," in name and all(name_key(part) in keys for part in name.split(",")):
+            advice = "put spaces between names, not commas."
+        elif len(keys) == 1 and name_key(name) in next(iter(keys)).replace('"', "").split():
+            advice = "separate its columns with commas, semicolons or tabs, not spaces."
+        elif nearest:
             advice = f"did you mean {quote(keys[nearest[0]])}?"
         else:
             advice = f"it has {listing([quote(n) for n in self.names], 12)}."
@@ -132,6 +136,10 @@ class Table:
                 point_is_decimal=self.sheet.separator in (None, ",") and not is_comma_meant,
             )
         return self._numbers[name]
+
+    def unit(self, name: str) -> str:
+        """The unit or currency that a column's numbers are written with, if any."""
+        return self.parsed(name).unit if self._all_cells(name).dtype == pl.String else ""
 
     def mark(self, name: str) -> str | None:
         """A text column's decimal mark: as told, as it shows, or as the other columns show."""
