@@ -49,7 +49,8 @@ def smooth(
     y : array of shape (n,)
         Rows with a missing x or y are left out.
     model : estimator, optional
-        Already fitted on x alone. The default is a robust `LocalRegressor` that chooses its span.
+        Already fitted on x alone. The default is a `LocalRegressor` that chooses its span. It is
+        robust, unless y is mostly one value.
     level : float
         The band's confidence level.
     label : str, optional

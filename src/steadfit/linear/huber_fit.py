@@ -66,7 +66,7 @@ def fit_huber(data: Data, settings: Settings) -> Solution:
             hessian = rough.hessian
 
     sigma = _first_scale(sigma, objective)
-    newton = Newton(data, theta, sigma, settings.max_iter, hessian)
+    newton = Newton(data, theta, sigma, settings.max_iter, hessian, is_near=_is_ample(sample, data))
     converged = _minimise(newton, objective, settings)
     if converged and not objective.lowest and _is_exact(newton):
         newton.rescale(0.0)

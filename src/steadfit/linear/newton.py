@@ -34,14 +34,24 @@ class Newton:
     """The state of a minimisation, which may be resumed on a changed objective."""
 
     def __init__(
-        self, data: Data, theta: Floats, sigma: float, max_iter: int, hessian: Hessian | None = None
+        self,
+        data: Data,
+        theta: Floats,
+        sigma: float,
+        max_iter: int,
+        hessian: Hessian | None = None,
+        *,
+        is_near: bool = False,
     ) -> None:
-        """A `hessian` to start from turns the BFGS updates on."""
+        """A `hessian` to start from turns the BFGS updates on.
+
+        Unless the start `is_near`, the first step is a reweighted one, as Newton's would overshoot.
+        """
         self.data, self.theta, self.sigma, self.hessian = data, theta, sigma, hessian
         self.max_iter, self.iterations = max_iter, 0
         self.tangent = np.zeros_like(theta)  #: dθ/dσ along the best θ.
         self._may_update = hessian is not None
-        self._damping, self._reach = 1e-3, _REACH
+        self._damping, self._reach = 1e-3 if is_near else 1.0, _REACH
 
     def rescale(self, sigma: float) -> None:
         """Move to another σ, and to the θ that is expected to be best there."""
