@@ -85,7 +85,7 @@ def test_collinear_and_constant_columns_give_the_reduced_fit(model):
 
 
 def test_only_a_constant_column_and_no_intercept(model):
-    model.set_params(fit_intercept=False).fit(np.zeros((9, 1)), np.arange(9.0))
+    model.set_params(fit_intercept=False).fit(np.zeros((9, 1)), np.arange(9.0) ** 2)
     assert_array_equal(model.predict([[5.0]]), [0])
 
 

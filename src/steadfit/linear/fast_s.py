@@ -56,8 +56,10 @@ def candidates(data: DenseRows, target: float, random: np.random.Generator) -> l
 
     # A sample cannot tell close rivals apart, and the steps above stop short of the very least.
     margin = 1.1 if rows.count < data.count else 1.0001
+    if cutoffs[0] <= least and rows.count == data.present:
+        return [thetas[0]]
     best = [thetas[0]]
-    for theta in thetas[1:][cutoffs[1:] < margin * cutoffs[0]]:
+    for theta in thetas[1:][cutoffs[1:] < margin * max(cutoffs[0], least)]:
         if all(np.abs(Z @ (theta - other)).max() > cutoffs[0] / 2 for other in best):
             best.append(theta)
     return best

@@ -177,7 +177,7 @@ class DenseRows(Rows):
             X = np.ascontiguousarray(X)
         super().__init__(X, target, weights, frame)
         terms, used = frame.terms, frame.columns
-        self._padded = -(-terms // 4) * 4
+        self._padded = max(-(-terms // 4) * 4, 4)
         self.is_wide = terms > max(MAX_TERMS, self.count)
         self._chunk = blocks.BLOCK * max(
             _CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1

@@ -162,3 +162,5 @@ def improve(
             add_products(lines, count, residuals, pull)
             _add_solution(gram, pull, theta)
         cutoffs[trial] = cutoff
+        if cutoff <= least:  # Among exact fits, the one through the most rows is best.
+            cutoffs[trial] *= bisquare_sums(residuals, weights, least)[2] / (target + 1)
