@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,14 +40,17 @@ def compiled(function: _Function) -> _Function:
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     dispatcher = _compile(function, _nrt=True)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(function)
     return cast("_Function", dispatcher)
 
 
-def start_compiler() -> None:
-    """Do now the set-up that the first compiled call would wait for."""
-    with global_compiler_lock:
-        cpu_target.target_context.refresh()
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads code without first importing the whole compiler, which takes longer than most fits."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache

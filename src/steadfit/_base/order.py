@@ -97,6 +97,18 @@ def gather(values: Floats, order: Integers) -> Floats:
     return taken
 
 
+def restore(order: Integers, values: Floats) -> Floats:
+    """Undo `order` along the last axis."""
+    restored = np.empty_like(values)
+
+    def scatter(start: int, stop: int) -> None:
+        for line in range(len(values)) if values.ndim == 2 else (...,):
+            restored[line][order[start:stop]] = values[line][start:stop]
+
+    map_chunks(scatter, len(order), _CHUNK)
+    return restored
+
+
 def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
     """The order that sorts x, and x sorted.
 

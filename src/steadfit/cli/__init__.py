@@ -20,6 +20,7 @@ def main() -> NoReturn:
     # load and again at exit, is wasted time.
     gc.set_threshold(200_000)
     sys.setswitchinterval(0.0005)  # Reading a file takes turns with loading the models.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin meanwhile.
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -98,7 +98,6 @@ def fit(
 
 def _new_model(kind: str, settings: dict[str, Any]) -> Any:
     model = resolve_name(_MODELS[kind][0])
-    resolve_name("steadfit._base.jit:start_compiler")()
     for name in settings:
         if name not in model()._settings():
             option = _OPTION_NAMES.get(name, name.replace("_", "-"))

@@ -179,9 +179,9 @@ class DenseRows(Rows):
         terms, used = frame.terms, frame.columns
         self._padded = max(-(-terms // 4) * 4, 4)
         self.is_wide = terms > max(MAX_TERMS, self.count)
-        self._chunk = blocks.BLOCK * max(
-            _CHUNK_VALUES // (terms + 4) // blocks.BLOCK, terms // 32, 1
-        )
+        chunks = -(-self.count // max(_CHUNK_VALUES // (terms + 4), 8 * terms, blocks.BLOCK))
+        chunks += chunks % 2 * (chunks > 1)  # With an odd number, one thread of two would wait.
+        self._chunk = -(-self.count // chunks)
         step, across = (stride // 8 for stride in X.strides)
         if X.flags.forc:
             flat = X.ravel("K")

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, positive, whole
+from steadfit._base.order import restore
 from steadfit.local.axis import as_axes
 from steadfit.local.kernels import TRICUBE
 from steadfit.local.metric import power_of_two
 from steadfit.local.problem import FIT
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import choose
-from steadfit.local.smoother import new_smoother, restore
+from steadfit.local.smoother import new_smoother
 
 
 def lowess(

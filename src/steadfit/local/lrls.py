@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_floats, as_matrix, as_vector, positive
+from steadfit._base.order import restore
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines import Sites, TiledEngine
 from steadfit.local.kernels import GAUSSIAN
 from steadfit.local.polynomial import check_size, polynomial
 from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries
-from steadfit.local.smoother import restore
 
 _FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.

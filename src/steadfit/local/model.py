@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
 from steadfit._base.interval import Interval, check_request
 from steadfit._base.model import Model, all_or_nothing
+from steadfit._base.order import restore
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit.local.intervals import Bands
 from steadfit.local.kernels import KERNELS
@@ -18,7 +19,7 @@ from steadfit.local.problem import FIT, SLOPES
 from steadfit.local.relevance import learn_relevance
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import Selection, choose
-from steadfit.local.smoother import Smoother, new_smoother, restore
+from steadfit.local.smoother import Smoother, new_smoother
 from steadfit.local.state import State, smoother_from
 from steadfit.local.surface import Mesh
 

@@ -27,10 +27,9 @@ def robustify(smoother: Smoother, iterations: int, sites: Sites | None = None) -
         cutoff = 6 * median_abs(residuals)
         if cutoff <= 1e-10 * smoother.typical + 4e-15 * abs(smoother.level):  # Rounding noise.
             break
-        weights = np.empty(len(residuals))
-        if cutoff <= 1e-7 * _weigh(residuals, cutoff, weights):
+        if cutoff <= 1e-7 * _weigh(residuals, cutoff):
             break
-        smoother = smoother.but(robustness=weights)
+        smoother = smoother.but(robustness=residuals)
     return smoother
 
 
@@ -51,11 +50,11 @@ def for_residuals(smoother: Smoother) -> Smoother:
 
 
 @compiled
-def _weigh(residuals: Floats, cutoff: float, weights: Floats) -> float:
-    """Fill in the bisquare weights. Returns the mean absolute residual."""
+def _weigh(residuals: Floats, cutoff: float) -> float:
+    """Replace the residuals by their bisquare weights. Returns the mean absolute residual."""
     size, scale = spread(0.0), 1.0 / cutoff
     for i in range(0, len(residuals), WIDTH):
         residual = load_first(residuals, i, len(residuals) - i)
-        store_first(weights, i, bisquare_weight(residual * scale), len(residuals) - i)
+        store_first(residuals, i, bisquare_weight(residual * scale), len(residuals) - i)
         size += abs(residual)
     return float(total(size)) / len(residuals)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.order import gather
+from steadfit._base.order import gather, restore
 from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
 from steadfit.local.kernels import UNIFORM
 from steadfit.local.polynomial import DEGREE, polynomial
@@ -211,13 +211,3 @@ def location_and_size(y: Floats) -> tuple[float, float]:
     quarter, level = len(sample) // 4, float(sample[len(sample) // 2])
     size = float(sample[-1 - quarter] - sample[quarter]) / 2
     return level, size or float(np.abs(y - level).mean())
-
-
-def restore(order: Integers, values: Floats) -> Floats:
-    """Undo `order` along the last axis."""
-    restored = np.empty_like(values)
-    if values.ndim == 1:
-        restored[order] = values
-    for line in range(len(values) if values.ndim == 2 else 0):
-        restored[line][order] = values[line]
-    return restored

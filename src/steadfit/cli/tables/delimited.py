@@ -34,7 +34,7 @@ from steadfit.cli.tables.table import Sheet
 _SEPARATORS = "\t;|,\x1f"
 _HEAD_BYTES = 1 << 20
 # Given a whole file, Polars holds on to most of its bytes. Blocks keep the memory flat.
-_BLOCK_BYTES = 1 << 25
+_BLOCK_BYTES = 1 << 23
 _PLAIN_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
