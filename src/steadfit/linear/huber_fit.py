@@ -139,7 +139,8 @@ def _is_exact(newton: Newton) -> bool:
 
 def _minimise(newton: Newton, objective: Objective, settings: Settings) -> bool:
     if settings.scale == "mad" and settings.delta is None:
-        return _match_deviation(newton, objective, settings.tol)
+        tol = settings.tol
+        return newton.chase(objective, tol) or _match_deviation(newton, objective, tol)
     if newton.minimise(objective, settings.tol, _PATIENCE):
         return True
     # σ has outrun θ, to where steps along a flat direction are lost in rounding. Let θ catch up.

@@ -87,6 +87,29 @@ class Newton:
             self.theta, self.sigma = point.theta, point.sigma
         return False
 
+    def chase(self, objective: Objective, tol: float) -> bool:
+        """Move θ and σ together, σ to the residuals' deviation, while the steps keep shrinking.
+
+        That takes one pass a step, but has no line search, so it needs a start and a Hessian that
+        are near. It says whether it arrived.
+        """
+        if not self._may_update or self.hessian is None:
+            return False
+        point, before = evaluate(self.data, objective, self.theta, self.sigma, None), 1.0
+        while self.iterations < self.max_iter and (sigma := self.data.deviation(point.theta)):
+            step = self._step(objective._replace(lowest=sigma, highest=sigma), point, self.hessian)
+            moved = abs(step.theta @ self.hessian.gram @ step.theta) / max(point.inside, 1.0)
+            length = max(math.sqrt(moved), abs(sigma - point.sigma)) / point.sigma
+            if not length < before / 1.2:
+                break
+            self.theta, self.sigma, before = point.theta + step.theta, sigma, length
+            self.iterations += 1
+            if length <= tol:
+                return True
+            found = evaluate(self.data, objective, self.theta, self.sigma, None)
+            self.hessian, point = _updated(self.hessian, objective, point, found), found
+        return False
+
     def _step(self, objective: Objective, point: Point, hessian: Hessian) -> _Step:
         theta, sigma, gradient = point.theta, point.sigma, point.gradient
         targets = np.array([gradient, hessian.cross])
