@@ -13,7 +13,8 @@ import numpy as np
 
 import steadfit
 from steadfit._base.inputs import Floats
-from steadfit.cli.console import UserError, count, grid, note, show, show_json, working
+from steadfit._base.text import grid
+from steadfit.cli.console import UserError, count, note, show, show_json, working
 from steadfit.cli.design import build_design
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations

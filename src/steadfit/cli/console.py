@@ -63,18 +63,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def grid(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 0) -> str:
-    """Aligned columns. The first `labels` are set left, and the rest right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index < labels else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in (header, *rows)
-    )
-
-
 @contextmanager
 def working(task: str) -> Iterator[None]:
     """Show a moving bar and the time taken while the block runs, if anyone is watching."""

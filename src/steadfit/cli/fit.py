@@ -11,7 +11,8 @@ import polars as pl
 import steadfit
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import check_request
-from steadfit.cli.console import UserError, count, grid, note, show, show_json, working
+from steadfit._base.text import grid
+from steadfit.cli.console import UserError, count, note, show, show_json, working
 from steadfit.cli.design import Design, build_design
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.report import Grid, Picture, write_report

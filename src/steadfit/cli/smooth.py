@@ -8,7 +8,8 @@ import polars as pl
 
 import steadfit
 from steadfit._base.interval import check_request
-from steadfit.cli.console import UserError, count, grid, note, printable, quote, show, working
+from steadfit._base.text import grid
+from steadfit.cli.console import UserError, count, note, printable, quote, show, working
 from steadfit.cli.design import categories, complete_rows
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.tables import Reading, read_table

@@ -74,7 +74,7 @@ def _sums(
     sums = _scores(rows.residuals(theta), rows.compiled_weights, sigma, epsilon, window, factors)
     if kind == "sandwich":
         return rows.moments(factors, 2)[0], sums
-    return rows.moments(rows.weigh(np.ones((1, rows.count))), 1)[0], sums
+    return rows.gram()[None], sums
 
 
 @compiled
@@ -117,12 +117,12 @@ def _hidden_noise(
     factors.fill(0.0)
     added = excess * typical + squares * (np.maximum(1 - excess, 0.25) ** -2.0 - 1)
     factors[high] = (sizes <= window) * added
-    return np.asarray(rows.moments(rows.weigh(factors[None]), 1)[0][0])
+    return rows.gram(factors)
 
 
 def _reweighted(rows: Rows, theta: Floats, window: float) -> Floats:
     factors = window / np.maximum(np.abs(rows.residuals(theta)), window)
-    return np.asarray(rows.moments(rows.weigh(factors[None]), 1)[0][0])
+    return rows.gram(factors)
 
 
 def filled(bread: Floats, reweighted: Floats) -> Floats:

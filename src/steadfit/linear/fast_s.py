@@ -13,7 +13,6 @@ from steadfit._base.threads import map_chunks
 from steadfit.linear.blocks import STRIP
 from steadfit.linear.huber_fit import rough_fit
 from steadfit.linear.objective import solve_definite
-from steadfit.linear.rank import plain_gram
 from steadfit.linear.rows import DenseRows
 from steadfit.linear.subsamples import improve
 
@@ -72,8 +71,8 @@ def _searched_rows(data: DenseRows, random: np.random.Generator) -> DenseRows:
     """
     terms, weights = data.frame.terms, data.weigh(np.ones(data.count))
     chances = np.sign(weights)
-    if chances.sum() > _SEARCHED_ROWS + 2 * _ROWS_PER_TERM * terms:
-        leverages = data.leverages(solve_definite(plain_gram(data), np.eye(terms)), 0.0)
+    if data.present > _SEARCHED_ROWS + 2 * _ROWS_PER_TERM * terms:
+        leverages = data.leverages(solve_definite(data.gram(), np.eye(terms)), 0.0)
         share = _SEARCHED_ROWS / data.weight + _ROWS_PER_TERM * np.abs(leverages)
         chances = np.minimum(weights * share, 1.0)
     elif chances.all():

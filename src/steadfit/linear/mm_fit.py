@@ -152,7 +152,7 @@ def mm_root(rows: DenseRows, solution: MMSolution) -> tuple[Floats, int]:
     (bread, meat), (a, v) = rows.moments(rows.weigh(factors), 2)
     if not is_well_conditioned(bread):
         floor = np.maximum(weight, (end.cutoff / np.maximum(np.abs(residuals), end.cutoff)) ** 2)
-        bread = filled(bread, rows.moments(rows.weigh(floor[None]), 1)[0][0])
+        bread = filled(bread, rows.gram(floor))
     meat = meat + (scale_variance * np.outer(a, a) - np.outer(a, v) - np.outer(v, a)) / n
     inverse, high = solve_definite(bread, np.eye(terms)), max(0.25, 4 * terms / n)
     pivotal = np.count_nonzero(rows.weigh(1.0 * (weight * rows.leverages(inverse, high) > high)))

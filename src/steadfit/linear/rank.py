@@ -31,18 +31,13 @@ def is_well_conditioned(gram: Floats) -> bool:
     return not failed and bool((factor.diagonal() ** 2 > 1e-7 * gram.diagonal()).all())
 
 
-def plain_gram(rows: Rows) -> Floats:
-    """Σw·zzᵀ."""
-    return np.asarray(rows.moments(rows.weigh(np.ones((1, rows.count))), 1)[0][0])
-
-
 def condition(data: _Data, alpha: float = 0.0, *, balanced: bool = False) -> tuple[_Data, int]:
     """`data` in a frame where the fit is unique and well conditioned, and the design's rank.
 
     A ridge `alpha` settles collinear columns by itself, so then all are kept. `balanced` suits a
     fit that may reject huge rows: they get no say in the basis.
     """
-    frame, gram = data.frame, data.reduce(plain_gram)
+    frame, gram = data.frame, data.reduce(Rows.gram)
     if not np.isfinite(gram).all():
         raise NotFiniteError
     if is_well_conditioned(gram):

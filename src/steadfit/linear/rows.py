@@ -1,7 +1,7 @@
 """The seam between the solvers and the data: sums over rows.
 
-`Rows` are in memory, and can multiply by their design Z. `Data` is all that a
-solver may ask for: the sum of a function of `Rows` over however many pieces there are.
+`Rows` are in memory, and can multiply by their design Z. `Data` is all that a solver may ask for:
+the sum of a function of `Rows` over however many pieces there are.
 """
 
 from abc import ABC, abstractmethod
@@ -128,6 +128,11 @@ class Rows(ABC):
         if self.weights is not None:
             factors *= self.weights
         return factors
+
+    def gram(self, factors: Floats | None = None) -> Floats:
+        """Σw·v·zzᵀ for the `factors` v, which it overwrites, or for ones."""
+        line = np.ones((1, self.count)) if factors is None else factors[None]
+        return np.asarray(self.moments(self.weigh(line), 1)[0][0])
 
     def reduce(
         self, function: Callable[..., _Sum], *args: Any, combine: Callable[..., _Sum] = add

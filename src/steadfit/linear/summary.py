@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from steadfit._base.inputs import Floats, one_of
+from steadfit._base.text import grid
 
 _COLUMNS = ("estimate", "stderr", "t", "p", "lower", "upper")
 
@@ -65,14 +66,9 @@ class Summary:
         return frame.set_index("term") if backend == "pandas" else frame
 
     def __repr__(self) -> str:
-        table = self._cells()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in table
-        ]
+        header, *rows = self._cells()
         notes = [textwrap.fill(note, 80) for note in self.notes]
-        return "\n".join([self.title, "", *lines, "", self._totals(), *notes])
+        return "\n".join([self.title, "", grid(header, rows, labels=1), "", self._totals(), *notes])
 
     def _repr_html_(self) -> str:
         head, *body = ([html.escape(cell) for cell in row] for row in self._cells())

@@ -16,7 +16,7 @@ from steadfit._base.threads import map_chunks, thread_count
 from steadfit.local.direct import fit_direct
 from steadfit.local.kernels import GAUSSIAN
 from steadfit.local.neighbours import kth_squared_distance
-from steadfit.local.problem import ABSENT, RANK, UNSOLVED, Model, Queries, Rows
+from steadfit.local.problem import ABSENT, Model, Queries, Rows, unsolved_in
 from steadfit.local.sliding import fit_sliding
 from steadfit.local.solve import BATCH
 from steadfit.local.tiled import fit_tiled
@@ -116,7 +116,7 @@ class TiledEngine(Engine):
 
     def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> Integers:
         fit_tiled(rows, self.boxes, sites.queries, model, table)
-        return _unsolved(table)
+        return unsolved_in(table)
 
 
 class SlidingEngine(Engine):
@@ -166,14 +166,14 @@ class SlidingEngine(Engine):
 
     def _fit_from_sums(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> Integers:
         self._slide(rows, sites, model, table)
-        unsolved = _unsolved(table)
+        unsolved = unsolved_in(table)
         if len(unsolved) and table.shape[1] * len(rows.y) > _SMALL**2 // 64:
             # Rows massed at a window's edge drown those near the query. Summed apart, they do not.
             queries, again = sites.queries.take(unsolved), np.zeros((len(table), len(unsolved)))
             halved = Sites(queries, sites.origins[unsolved], self._cut(queries, halve=True))
             self._slide(rows, halved, model, again)
             table[:, unsolved] = again
-            return unsolved[_unsolved(again)]
+            return unsolved[unsolved_in(again)]
         return unsolved
 
     def _slide(self, rows: Rows, sites: Sites, model: Model, table: Floats) -> None:
@@ -191,8 +191,3 @@ class SlidingEngine(Engine):
             count,
             BATCH * -(-count // (BATCH * chunks)),
         )
-
-
-def _unsolved(table: Floats) -> Integers:
-    unsolved: Integers = (table[RANK] == UNSOLVED).nonzero()[0]
-    return unsolved

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit.local.polynomial import Polynomial
 
 #: The rows of a result table, which has one column per query. A table may stop after RANK or any
@@ -49,3 +49,9 @@ class Model(NamedTuple):
     kernel: int
     penalty: Floats  # the ridge on each term about the query, for weights that sum to 1; or ABSENT
     typical: float  # the size of an ordinary y, against which rounding error is judged
+
+
+def unsolved_in(table: Floats) -> Integers:
+    """The queries whose sums lost too many digits."""
+    unsolved: Integers = (table[RANK] == UNSOLVED).nonzero()[0]
+    return unsolved

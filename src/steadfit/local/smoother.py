@@ -15,7 +15,7 @@ from steadfit._base.order import gather, restore
 from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
 from steadfit.local.kernels import UNIFORM
 from steadfit.local.polynomial import DEGREE, polynomial
-from steadfit.local.problem import ABSENT, FIT, RANK, UNSOLVED, Model, Queries, Rows
+from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries, Rows, unsolved_in
 from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 
 #: The relative error allowed in an interpolated leverage or variance.
@@ -118,7 +118,7 @@ class Smoother:
             rows = self.engine.rows(self.y, self.full_weights, self.full_weights**2 * variances)
         model = self.model
         table = self.engine.fit(rows, sites, model, height, insist=not self.spare_degrees)
-        if self.spare_degrees and len(hard := (table[RANK] == UNSOLVED).nonzero()[0]):
+        if self.spare_degrees and len(hard := unsolved_in(table)):
             lower = self.but(degree=self.degree - 1, spare_degrees=self.spare_degrees - 1)
             again = self.engine.sites(sites.queries.take(hard), self.kernel)
             table[:, hard] = lower.fit(again, height, variances)
@@ -195,13 +195,13 @@ def new_smoother(
     y = gather(y, engine.order)
     level, typical = location_and_size(y)
     y -= level
-    settings["is_weighted"] = weights is not None
+    is_weighted = weights is not None
     if weights is None:
         weights = np.ones(len(y))
     else:
         weights = weights[engine.order] / weights.max()
         weights /= weights.mean()
-    return Smoother(engine, y, level, typical, weights, kernel, degree, **settings)
+    return Smoother(engine, y, level, typical, weights, kernel, degree, is_weighted, **settings)
 
 
 def location_and_size(y: Floats) -> tuple[float, float]:
