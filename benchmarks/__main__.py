@@ -1,16 +1,22 @@
 """python -m benchmarks [--check | --list] [FILTER ...]"""
 
 import argparse
+import pkgutil
 import sys
 import tempfile
 import traceback
+from importlib import import_module
 from pathlib import Path
 
+from benchmarks import cases as package
 from benchmarks import report
-from benchmarks.cases import accuracy, commands, everywhere, large, local, robust, textbook
 from benchmarks.harness import Run, Unavailable
 
-GROUPS = (textbook, robust, local, accuracy, large, commands, everywhere)
+
+def all_cases():
+    """The cases of every module in `cases/` that offers some."""
+    names = [f"{package.__name__}.{each.name}" for each in pkgutil.iter_modules(package.__path__)]
+    return [case for name in names for case in getattr(import_module(name), "cases", list)()]
 
 
 def main():
@@ -22,7 +28,7 @@ def main():
     )
     options = parser.parse_args()
 
-    cases = [case for group in GROUPS for case in group.cases()]
+    cases = all_cases()
     filters = [text.lower() for text in options.filters] or [""]
     chosen = [case for case in cases if any(text in case.name.lower() for text in filters)]
     if not chosen:

@@ -35,7 +35,7 @@ def versions():
     return _evaluate(code).stdout.splitlines()
 
 
-def _contender(run, X, y, body, package="stats"):
+def contender(run, X, y, body, package="stats"):
     if not shutil.which("Rscript") or _evaluate(f"library({package})").returncode:
         raise Unavailable(f"needs R with {package}")
     data = np.column_stack([y, X])
@@ -53,19 +53,19 @@ def _contender(run, X, y, body, package="stats"):
 
 
 def rlm(run, X, y):
-    return {"R `rlm`": _contender(run, X, y, "coef(MASS::rlm(cbind(1, X), y))", "MASS")}
+    return {"R `rlm`": contender(run, X, y, "coef(MASS::rlm(cbind(1, X), y))", "MASS")}
 
 
 def lmrob(run, X, y):
     body = "coef(robustbase::lmrob(y ~ X))"
-    return {"R `lmrob`": _contender(run, X, y, body, "robustbase")}
+    return {"R `lmrob`": contender(run, X, y, body, "robustbase")}
 
 
 def loess_band(run, X, y, span):
     body = f"band <- predict(loess(y ~ X, span = {span}), se = TRUE); c(band$fit, band$se.fit)"
-    return {"R `loess`": _contender(run, X, y, body)}
+    return {"R `loess`": contender(run, X, y, body)}
 
 
 def loess_surface(run, X, y, span):
     body = f'fitted(loess(y ~ X, span = {span}, normalize = FALSE, statistics = "none"))'
-    return {"R `loess`": _contender(run, X, y, body)}
+    return {"R `loess`": contender(run, X, y, body)}

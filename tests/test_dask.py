@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from steadfit import HuberRegressor, LocalRegressor, MMRegressor
-from steadfit.linear import partitioned
+from steadfit.linear.data import partitioned
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(6000, 3)) * [1, 1e4, 1e-3] + [0, 1e6, 0]

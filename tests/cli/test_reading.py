@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from steadfit.cli.console import UserError
+from steadfit._base.errors import InputError
 from steadfit.cli.design import build_design
-from steadfit.cli.tables import Reading, delimited, read_table
-from steadfit.cli.tables.columns import read_column
+from steadfit.tables import Reading, delimited, read_table
+from steadfit.tables.columns import read_column
 
 CLEAN = """\
 région,area,price
@@ -120,7 +120,7 @@ def test_plain_numbers_skip_text_and_agree_with_the_careful_way(read, monkeypatc
 def test_a_stray_word_far_down_is_quoted_with_its_row(read):
     lines = [f"{i}.5,{i * i}" for i in range(500)]
     lines[400] = "about 7,3"
-    with pytest.raises(UserError, match="'about 7' in row 403 of the column 'x'"):
+    with pytest.raises(InputError, match="'about 7' in row 403 of the column 'x'"):
         design_of(read("x,price\n\n" + "\n".join(lines)))
 
 
@@ -148,14 +148,14 @@ def test_cells(column, cells, expected):
     [["$1", "$2", "€3"], ["1 kg", "2 kg", "3 lb"], ["1.5", "2.5", "3,5"], ["1%", "2%", "3"]],
 )
 def test_cells_in_another_unit_or_notation_are_refused(column, cells):
-    with pytest.raises(UserError, match="in row 4"):
+    with pytest.raises(InputError, match="in row 4"):
         column(cells)
 
 
 @pytest.mark.parametrize(("separator", "mark"), [(",", ","), (";", ","), (";", "."), ("\t", ".")])
 def test_an_ambiguous_number_names_the_option(column, separator, mark):
     cells = [f"1{mark}234", "987"]
-    with pytest.raises(UserError, match=r"row 2 .* --decimal point or --decimal comma"):
+    with pytest.raises(InputError, match=r"row 2 .* --decimal point or --decimal comma"):
         column(cells, separator)
     assert column(cells, separator, decimal=mark) == [1.234, 987]
     assert column(cells, separator, decimal="." if mark == "," else ",") == [1234, 987]
@@ -186,13 +186,13 @@ def test_months_quarters_and_afternoons(column):
 
 def test_ambiguous_and_impossible_dates(column):
     cells = ["03/04/2025", "05/04/2025"]
-    with pytest.raises(UserError, match="--dates dmy or --dates mdy"):
+    with pytest.raises(InputError, match="--dates dmy or --dates mdy"):
         column(cells)
     assert column(cells, dates="dmy")[0] == dt.datetime(2025, 4, 3)
     assert column(cells, dates="mdy")[0] == dt.datetime(2025, 3, 4)
-    with pytest.raises(UserError, match="'2025-02-30' in row 4"):
+    with pytest.raises(InputError, match="'2025-02-30' in row 4"):
         column(["2025-02-27", "2025-02-28", "2025-02-30"])
-    with pytest.raises(UserError, match="order mdy"):
+    with pytest.raises(InputError, match="order mdy"):
         column(["13/04/2025", "14/04/2025"], dates="mdy")
 
 
@@ -273,5 +273,5 @@ def test_parquet_types(tmp_path):
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
 def test_bad_tables_name_the_cause(read, content, message):
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(InputError, match=message):
         design_of(read(content, ["price"]))

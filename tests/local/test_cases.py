@@ -9,7 +9,7 @@ import pytest
 
 from steadfit import LocalRegressor, lowess
 from steadfit.datasets import load_boston
-from steadfit.local.kernels import KERNELS
+from steadfit.local.engines.kernels import KERNELS
 
 
 def column(values):

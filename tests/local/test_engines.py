@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from naive import Naive
 
 from steadfit import LocalRegressor, lowess
-from steadfit.local import engines
-from steadfit.local.kernels import KERNELS
-from steadfit.local.problem import RANK, SLOPES, UNSOLVED, VARIANCE
+from steadfit.local.engines import choice as engines
+from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.engines.problem import RANK, SLOPES, UNSOLVED, VARIANCE
 from steadfit.local.smoother import new_smoother
 
 SHAPES = {

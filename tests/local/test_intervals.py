@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from steadfit import LocalRegressor
 from steadfit.datasets import load_boston
-from steadfit.local.kernels import KERNELS
+from steadfit.local.engines.kernels import KERNELS
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -122,7 +122,7 @@ def test_bands_on_many_rows_take_linear_memory():
 
 
 def test_bands_on_tight_clusters_need_no_fits_by_qr(monkeypatch):
-    monkeypatch.delattr("steadfit.local.engines.fit_direct")
+    monkeypatch.delattr("steadfit.local.engines.choice.fit_direct")
     rng = np.random.default_rng(0)
     X = 100 * rng.integers(0, 5, (20_000, 1)) + 1e-3 * rng.normal(size=(20_000, 1))
     band = LocalRegressor(span=0.3, degree=2).fit(X, rng.normal(size=len(X))).predict_interval(X)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from steadfit._base.errors import InputError
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
@@ -28,7 +30,7 @@ def as_floats(values: Any, name: str) -> Floats:
         return np.where(values.mask, np.nan, array) if is_masked(values) else array
     except (TypeError, ValueError) as error:
         refuse_text(values, name)
-        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+        raise InputError(f"{name} must be an array of real numbers: {error}") from None
 
 
 def is_masked(values: Any) -> bool:
@@ -43,7 +45,7 @@ def refuse_dates(values: Any, name: str) -> None:
     for place, kind in enumerate(kinds):
         if getattr(kind, "kind", "") in ("m", "M") or getattr(kind, "is_temporal", bool)():
             column = f" in column {str(values.columns[place])!r}" if is_frame else ""
-            raise ValueError(
+            raise InputError(
                 f"{name} holds dates or durations{column}: convert them to numbers, such as days "
                 "since a fixed date."
             )
@@ -72,16 +74,16 @@ def require_finite(array: Any, name: str, columns: Any = None) -> None:
     message = f"{name} contains {fault} in row {place[0]}"
     if len(place) == 2:
         message += f", column {place[1] if columns is None else repr(str(columns[place[1]]))}"
-    raise ValueError(message + ".")
+    raise InputError(message + ".")
 
 
 def as_matrix(values: ArrayLike, name: str, *, check_finite: bool = True) -> Floats:
     """A finite array of shape (rows, columns), with at least one of each, in its own order."""
     array = as_floats(values, name)
     if array.ndim > 0 and len(array) == 0:
-        raise ValueError(f"{name} has no rows.")
+        raise InputError(f"{name} has no rows.")
     if array.ndim != 2 or array.shape[1] == 0:
-        raise ValueError(f"{name} must have shape (rows, columns), not {array.shape}.")
+        raise InputError(f"{name} must have shape (rows, columns), not {array.shape}.")
     if check_finite:
         require_finite(array, name, getattr(values, "columns", None))
     return array
@@ -95,9 +97,9 @@ def as_vector(
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise ValueError(f"{name} must hold one value per row, but its shape is {array.shape}.")
+        raise InputError(f"{name} must hold one value per row, but its shape is {array.shape}.")
     if rows is not None and len(array) != rows:
-        raise ValueError(f"{name} has {len(array)} values for {rows} rows.")
+        raise InputError(f"{name} has {len(array)} values for {rows} rows.")
     if check_finite:
         require_finite(array, name)
     return array
@@ -108,9 +110,9 @@ def as_weights(values: ArrayLike, name: str, rows: int) -> Floats:
     weights = as_vector(np.full(rows, values) if isinstance(values, Real) else values, name, rows)
     if weights.min() < 0:
         row = int(np.argmin(weights))
-        raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]:g}.")
+        raise InputError(f"{name} must not be negative, but row {row} has {weights[row]:g}.")
     if weights.max() == 0:
-        raise ValueError(f"{name} is zero in every row: at least one weight must be positive.")
+        raise InputError(f"{name} is zero in every row: at least one weight must be positive.")
     return weights
 
 
@@ -118,7 +120,7 @@ def require_shape(value: Any, name: str, *shape: int) -> None:
     """Refuse anything but finite numbers of this shape."""
     array = as_floats(value, name)
     if array.shape != shape or (shape and not isinstance(value, np.ndarray)):
-        raise ValueError(f"{name} must be an array of shape {shape}, not {array.shape}.")
+        raise InputError(f"{name} must be an array of shape {shape}, not {array.shape}.")
     require_finite(array, name)
 
 
@@ -129,21 +131,21 @@ def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     is_number = isinstance(value, (float, Real)) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
         wanted = "zero or a positive number" if or_zero else "a positive number"
-        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+        raise InputError(f"{name} must be {wanted}, not {value!r}.")
     return float(value)
 
 
 def whole(value: Any, name: str, least: int = 0) -> int:
     """An integer of at least `least`."""
     if not isinstance(value, (int, Integral)) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
     """Refuse a setting that is not among `options`."""
     if getattr(value, "ndim", 0) or value not in list(options):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
 def frozen(array: Floats) -> Floats:

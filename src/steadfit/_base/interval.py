@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, one_of, positive
 
 
@@ -21,7 +22,7 @@ class Interval(NamedTuple):
 def check_request(level: float, kind: str = "confidence") -> None:
     """Refuse a `level` or `kind` that names no interval."""
     if positive(level, "level") >= 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     one_of(kind, "kind", ("confidence", "prediction"))
 
 

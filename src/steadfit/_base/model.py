@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, require_finite, whole
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
@@ -31,7 +32,7 @@ class Model:
     #: The fitted attributes, which are what a model file holds, and the named tuples among them.
     _fitted: ClassVar[tuple[str, ...]]
     _records: ClassVar[tuple[type, ...]] = ()
-    _not_fitted: ClassVar[type[Exception]] = ValueError
+    _not_fitted: ClassVar[type[Exception]] = InputError
     _not_converged: ClassVar[type[Warning]] = UserWarning
 
     n_features_in_: int
@@ -50,14 +51,14 @@ class Model:
         """Refuse fitted attributes that contradict each other, as those from a file may."""
         features = whole(self.n_features_in_, "n_features_in_", 1)
         if len(getattr(self, "feature_names_in_", range(features))) != features:
-            raise ValueError(f"feature_names_in_ does not hold {features} names.")
+            raise InputError(f"feature_names_in_ does not hold {features} names.")
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True
     ) -> tuple[Any, Floats, Floats | None]:
         """X, y and the weights as float64. A caller that reads X anyway may check it there."""
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         X = self._features(X, reset=True, check_finite=check_finite)
@@ -83,7 +84,7 @@ class Model:
         if reset:
             self.n_features_in_ = X.shape[1]
         if X.shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {X.shape[1]} columns, not {self.n_features_in_}.")
+            raise InputError(f"X has {X.shape[1]} columns, not {self.n_features_in_}.")
         return X
 
     def _as_target(self, y: Any) -> Any:

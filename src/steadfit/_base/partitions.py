@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_vector, refuse_dates
 from steadfit._base.threads import serial, serial_blas
 
@@ -67,14 +68,14 @@ def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any]:
         values = np.full(sum(lengths), column) if np.isscalar(column) else column
         array = da.from_array(as_vector(values, name, check_finite=False), chunks=-1)
     if len(array) != sum(lengths):
-        raise ValueError(f"{name} has {len(array)} values for {sum(lengths)} rows.")
+        raise InputError(f"{name} has {len(array)} values for {sum(lengths)} rows.")
     return partitions_of(array.rechunk((lengths,)))
 
 
 def blank_row(X: Any) -> Any:
     """One row of zeros with X's columns, by which an estimator can learn or check them."""
     if X.ndim != 2:
-        raise ValueError(f"X must have shape (rows, columns), but it has {X.ndim} dimensions.")
+        raise InputError(f"X must have shape (rows, columns), but it has {X.ndim} dimensions.")
     refuse_dates(X, "X")
     if hasattr(X, "columns"):
         import pandas as pd

@@ -1,4 +1,4 @@
-"""Tables as plain text, for summaries and the command line."""
+"""Plain text for summaries and messages: tables, lists and counts."""
 
 from collections.abc import Sequence
 
@@ -13,3 +13,22 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 
         ).rstrip()
         for row in (header, *rows)
     )
+
+
+def quote(cell: object) -> str:
+    """A cell or name in quotes, cut to a readable length."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """'a, b and c', or the first few and a count of the rest."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row' or '2 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

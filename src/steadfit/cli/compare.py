@@ -12,17 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import steadfit
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
-from steadfit._base.text import grid
-from steadfit.cli.console import UserError, count, note, show, show_json, working
+from steadfit._base.text import count, grid
+from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import build_design
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations
 from steadfit.cli.report import Grid, Picture, write_report
-from steadfit.cli.tables import Reading, Table, read_table
 from steadfit.linear.huber import Huber
 from steadfit.linear.mm import MM
 from steadfit.local.model import Local
+from steadfit.tables import Reading, Table, read_table
 
 _HELD_OUT = 0.3
 _LEAST_ROWS = 10
@@ -59,14 +60,14 @@ def compare(
     """Print the ranking and the sweep, and write them as a report."""
     check_destinations([file], report=report)
     if file and not y:
-        raise UserError("Name the column to explain with --y.")
+        raise InputError("Name the column to explain with --y.")
     y = y or "MEDV"
     table = read_table(file, reading, [y, *x]) if file else _boston(reading)
     X, target, _, encoding = build_design(table, y, x)
     order = np.random.default_rng(seed).permutation(len(X))
     order = order if most_rows is None else order[: max(most_rows, 0)]
     if len(order) < _LEAST_ROWS:
-        raise UserError(f"Comparing takes at least {_LEAST_ROWS} rows, not {len(order)}.")
+        raise InputError(f"Comparing takes at least {_LEAST_ROWS} rows, not {len(order)}.")
     held, train = np.split(order, [round(_HELD_OUT * len(order))])
     split = X[train], target[train], X[held], target[held]
 

@@ -4,15 +4,11 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-class UserError(ValueError):
-    """Something the user can put right. The message says what, and how."""
 
 
 def printable(text: str) -> str:
@@ -42,25 +38,6 @@ def show_json(result: dict[str, Any]) -> None:
 def note(text: str) -> None:
     """Print a message."""
     print(printable(text), file=sys.stderr)
-
-
-def quote(cell: object) -> str:
-    """A cell or name in quotes, cut to a readable length."""
-    text = str(cell)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listing(items: Sequence[object], most: int = 8) -> str:
-    """'a, b and c', or the first few and a count of the rest."""
-    words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most:,} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def count(number: int, noun: str) -> str:
-    """'1 row' or '2 rows'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
-from steadfit.cli.console import UserError, count, listing, quote
-from steadfit.cli.tables import Table
-from steadfit.cli.tables.columns import is_named_category, only_identifies_rows, read_column
-from steadfit.storage.encoding import Column, Encoding, spelling_key
+from steadfit._base.text import count, listing, quote
+from steadfit.frames.encoding import Column, Encoding, spelling_key
+from steadfit.tables import Table
+from steadfit.tables.columns import is_named_category, only_identifies_rows, read_column
 
 MAX_CATEGORIES = 1_000
 MAX_FEATURES = 5_000
@@ -35,7 +36,7 @@ def build_design(
     extras = [target] if weights is None else [target, table.find(weights)]
     chosen = {table.find(name) for name in x}
     if target in chosen:
-        raise UserError(f"The column {quote(target)} cannot be both --y and --x.")
+        raise InputError(f"The column {quote(target)} cannot be both --y and --x.")
     columns = {name: read_column(table, name, "number") for name in extras}
     if chosen:
         features = {name: read_column(table, name) for name in table.names if name in chosen}
@@ -48,7 +49,7 @@ def build_design(
     weight = None if weights is None else rows[extras[1]].to_numpy()
     if weight is not None and weight.min() < 0:
         row = int(weight.argmin())
-        raise UserError(f"The weight {weight[row]:g} in row {table.row_numbers[row]} is negative.")
+        raise InputError(f"The weight {weight[row]:g} in row {table.row_numbers[row]} is negative.")
     return Design(encoding.matrix(rows), rows[target].to_numpy(), weight, encoding)
 
 
@@ -60,11 +61,11 @@ def complete_rows(table: Table, columns: dict[str, pl.Series], verb: str) -> pl.
         return rows
     for name, missing in gaps.items():
         if missing == len(table):
-            raise UserError(f"The column {quote(name)} of {table.name} has no values.")
+            raise InputError(f"The column {quote(name)} of {table.name} has no values.")
     is_complete = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
     if not is_complete.any():
         names = listing([quote(name) for name in gaps])
-        raise UserError(f"No row of {table.name} has a value in each of {names}.")
+        raise InputError(f"No row of {table.name} has a value in each of {names}.")
     lost = table.row_numbers[~is_complete.to_numpy()].tolist()
     table.note(
         f"{verb} {count(len(lost), 'row')} with a missing value in "
@@ -94,14 +95,14 @@ def _useful_columns(table: Table, names: list[str]) -> dict[str, pl.Series]:
     if sparse:
         table.note(f"Left out what is mostly empty: {listing(sparse)}.")
     if not useful:
-        raise UserError(f"{table.name} has no column left to explain --y with: name one with --x.")
+        raise InputError(f"{table.name} has no column left to explain --y with: name one with --x.")
     return useful
 
 
 def categories(table: Table, values: pl.Series) -> pl.Series:
     """Labels within the limit, each in its commonest spelling unless --category names them."""
     if (levels := values.n_unique()) > MAX_CATEGORIES:
-        raise UserError(
+        raise InputError(
             f"The column {quote(values.name)} has {levels:,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}: choose other columns."
         )
@@ -127,19 +128,19 @@ def _learn(table: Table, features: list[pl.Series], intercept: bool) -> list[Col
     names = Counter(feature for column in columns for feature in column.features)
     dummies = sum(len(column.features) for column in columns if column.levels)
     if names.total() > MAX_FEATURES:
-        raise UserError(
+        raise InputError(
             f"The columns make {names.total():,} features, and the limit is {MAX_FEATURES:,}: "
             "choose fewer with --x."
         )
     if dummies * len(table) > MAX_CATEGORY_CELLS:
-        raise UserError(
+        raise InputError(
             f"{dummies:,} categories times {len(table):,} rows is past the limit of "
             f"{MAX_CATEGORY_CELLS:,}: choose fewer columns with --x."
         )
     if not names:
-        raise UserError(f"Every row has the same {quote(columns[0].name)}: choose another --x.")
+        raise InputError(f"Every row has the same {quote(columns[0].name)}: choose another --x.")
     if len(names) < names.total():
-        raise UserError(f"Two features would be called {quote(names.most_common()[0][0])}.")
+        raise InputError(f"Two features would be called {quote(names.most_common()[0][0])}.")
     for column in columns:
         if not column.has_baseline:
             table.note(f"Read {quote(column.name)} as categories, each with its own intercept.")

@@ -9,14 +9,15 @@ import numpy as np
 import polars as pl
 
 import steadfit
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import check_request
-from steadfit._base.text import grid
-from steadfit.cli.console import UserError, count, note, show, show_json, working
+from steadfit._base.text import count, grid
+from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import Design, build_design
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.report import Grid, Picture, write_report
-from steadfit.cli.tables import Reading, Table, read_table
+from steadfit.tables import Reading, Table, read_table
 
 _MODELS = {
     "huber": ("steadfit.linear.huber:Huber", "Huber regression"),
@@ -64,7 +65,7 @@ def fit(
     check_destinations([file], out=out, save=save, report=report)
     check_request(level)
     if as_json and out == "-":
-        raise UserError("--json and --out - cannot share standard output.")
+        raise InputError("--json and --out - cannot share standard output.")
     with ThreadPoolExecutor(1) as loader:  # Polars reads without the GIL, so code loads meanwhile.
         loading = loader.submit(_new_model, kind, settings)
         table = read_table(file, reading, [y, *x], verbatim=out is not None)
@@ -102,7 +103,7 @@ def _new_model(kind: str, settings: dict[str, Any]) -> Any:
     for name in settings:
         if name not in model()._settings():
             option = _OPTION_NAMES.get(name, name.replace("_", "-"))
-            raise UserError(f"--{option} does not apply to --model {kind}.")
+            raise InputError(f"--{option} does not apply to --model {kind}.")
     return model(**settings)
 
 

@@ -7,10 +7,12 @@ import typer
 from typer import Argument, Option
 
 import steadfit
-from steadfit.cli.console import UserError, quote, show
+from steadfit._base.errors import InputError
+from steadfit._base.text import quote
+from steadfit.cli.console import show
 
 if TYPE_CHECKING:
-    from steadfit.cli.tables import Reading
+    from steadfit.tables import Reading
 
 # Rich's help pages would take longer to load than all the rest.
 app = typer.Typer(
@@ -140,7 +142,7 @@ def fit(
         try:
             reach = float(bandwidth)
         except ValueError:
-            raise UserError(f"--bandwidth is a number or auto, not {quote(bandwidth)}.") from None
+            raise InputError(f"--bandwidth is a number or auto, not {quote(bandwidth)}.") from None
     settings = _given(
         epsilon=epsilon,
         delta=delta,
@@ -287,7 +289,9 @@ def _given(**settings: Any) -> dict[str, Any]:
 def _columns(x: list[str] | None, more: list[str]) -> list[str]:
     """`--x a b` is `--x a --x b`."""
     if more and not x:
-        raise UserError(f"{quote(more[0])} follows no option: put quotes round a name with spaces.")
+        raise InputError(
+            f"{quote(more[0])} follows no option: put quotes round a name with spaces."
+        )
     return [*(x or []), *more]
 
 
@@ -298,7 +302,7 @@ def _reading(
     categories: list[str] | None,
     keep_totals: bool,
 ) -> "Reading":
-    from steadfit.cli.tables import Reading
+    from steadfit.tables import Reading
 
     mark = {"point": ".", "comma": ",", None: None}[decimal]
     return Reading(sheet, mark, dates, tuple(categories or ()), keep_totals)

@@ -11,10 +11,12 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from steadfit.cli.console import UserError, count, listing, note, quote
-from steadfit.cli.tables import Table
-from steadfit.cli.tables.layout import name_key
+from steadfit._base.errors import InputError
+from steadfit._base.text import count, listing, quote
+from steadfit.cli.console import note
 from steadfit.storage.atomic import replacing
+from steadfit.tables import Table
+from steadfit.tables.layout import name_key
 
 _SUFFIXES = {
     "--out": (".csv", ".tsv", ".txt", ".xlsx", ".parquet"),
@@ -35,15 +37,15 @@ def check_destinations(inputs: Collection[str | None], **outputs: str | None) ->
             continue
         path = Path(file)
         if file == "-" or path.is_dir():
-            raise UserError(f"{option} needs the name of a file, not {quote(file)}.")
+            raise InputError(f"{option} needs the name of a file, not {quote(file)}.")
         if any(_is_same(source, path) for source in inputs if source):
-            raise UserError(f"{option} would write over the input {file}: choose another name.")
+            raise InputError(f"{option} would write over the input {file}: choose another name.")
         if not path.resolve().parent.is_dir():
-            raise UserError(f"The folder {path.parent} for {option} does not exist.")
+            raise InputError(f"The folder {path.parent} for {option} does not exist.")
         if path.suffix and path.suffix.lower() not in _SUFFIXES.get(option, [path.suffix.lower()]):
-            raise UserError(f"{option} writes {listing(_SUFFIXES[option])}, not {path.suffix}.")
+            raise InputError(f"{option} writes {listing(_SUFFIXES[option])}, not {path.suffix}.")
         if taken.setdefault(path.resolve(), option) != option:
-            raise UserError(f"{taken[path.resolve()]} and {option} both name {file}.")
+            raise InputError(f"{taken[path.resolve()]} and {option} both name {file}.")
 
 
 def _is_same(source: str, path: Path) -> bool:
@@ -111,7 +113,7 @@ def _write_text(
 def _refuse_nested(rows: pl.DataFrame) -> None:
     for name, dtype in rows.schema.items():
         if dtype.is_nested() or dtype == pl.Binary:
-            raise UserError(f"Only a .parquet file can hold the {dtype} in {quote(name)}.")
+            raise InputError(f"Only a .parquet file can hold the {dtype} in {quote(name)}.")
 
 
 def _as_text(column: pl.Series) -> pl.Series:
@@ -161,7 +163,9 @@ def _write_workbook(rows: pl.DataFrame, stream: BinaryIO) -> None:
 
     _refuse_nested(rows)
     if rows.height > _SHEET_ROWS:
-        raise UserError(f"A workbook holds {_SHEET_ROWS:,} rows, not {rows.height:,}: write a CSV.")
+        raise InputError(
+            f"A workbook holds {_SHEET_ROWS:,} rows, not {rows.height:,}: write a CSV."
+        )
     rows = pl.DataFrame(map(_fit_for_workbook, rows))
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
     with xlsxwriter.Workbook(stream, options | {"constant_memory": True}) as book:
@@ -187,7 +191,7 @@ def _fit_for_workbook(column: pl.Series) -> pl.Series:
     """Text in place of whatever a workbook's own types would round or cannot hold."""
     column, dtype = _as_text(column), column.dtype
     if dtype == pl.String and (column.str.len_chars() > _SHEET_TEXT).any():
-        raise UserError(f"A cell in {quote(column.name)} is too long for a workbook: write a CSV.")
+        raise InputError(f"A cell in {quote(column.name)} is too long for a workbook: write a CSV.")
     is_long = dtype.is_numeric() and not dtype.is_float() and (column.abs() >= 10**15).any()
     is_early = dtype in (pl.Date, pl.Datetime) and (column.dt.year() <= 1900).any()
     if is_long or is_early or dtype == pl.Time or getattr(dtype, "time_zone", None):

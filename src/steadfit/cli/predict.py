@@ -5,17 +5,19 @@ from typing import Any
 
 import polars as pl
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import positive
 from steadfit._base.interval import check_request
-from steadfit.cli.console import UserError, count, listing, quote, working
+from steadfit._base.text import count, listing, quote
+from steadfit.cli.console import working
 from steadfit.cli.design import complete_rows
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.cli.tables import Reading, Table, read_table
-from steadfit.cli.tables.columns import read_column, refuse_strays
-from steadfit.cli.tables.table import MISSING, without
-from steadfit.storage.encoding import Column, Encoding
+from steadfit.frames.encoding import Column, Encoding
 from steadfit.storage.models import read_model
+from steadfit.tables import Reading, Table, read_table
+from steadfit.tables.columns import read_column, refuse_strays
+from steadfit.tables.table import MISSING, without
 
 
 def predict(
@@ -37,7 +39,7 @@ def predict(
     is_local = hasattr(model, "state_")
     if tolerance is not None:
         if not is_local:
-            raise UserError(f"--tolerance is for local models, and {model_file} is linear.")
+            raise InputError(f"--tolerance is for local models, and {model_file} is linear.")
         model = _with_tolerance(model, tolerance)
 
     columns = _columns(model, x)
@@ -72,10 +74,10 @@ def _columns(model: Any, x: list[str]) -> list[Column]:
     """The columns that the model needs: none if it was fitted on a bare array and `x` is empty."""
     if not hasattr(model, "feature_names_in_"):
         if x and len(set(x)) != model.n_features_in_:
-            raise UserError(f"The model needs {count(model.n_features_in_, 'column')} in --x.")
+            raise InputError(f"The model needs {count(model.n_features_in_, 'column')} in --x.")
         return [Column(name) for name in x]
     if x:
-        raise UserError("This model knows its columns by name, so it takes no --x.")
+        raise InputError("This model knows its columns by name, so it takes no --x.")
     if hasattr(model, "encoding_"):
         return list(model.encoding_.columns)
     return [Column(name) for name in model.feature_names_in_]
@@ -83,7 +85,7 @@ def _columns(model: Any, x: list[str]) -> list[Column]:
 
 def _by_position(table: Table, features: int) -> list[Column]:
     if len(table.names) != features:
-        raise UserError(
+        raise InputError(
             f"The model has {count(features, 'unnamed feature')} and {table.name} has "
             f"{count(len(table.names), 'column')}: give --x for each feature, in order."
         )
@@ -96,7 +98,7 @@ def _read(table: Table, column: Column) -> pl.Series:
     name = table.find(column.name)
     values = read_column(table, name, column.kind)
     if column.unit and table.unit(name) not in ("", column.unit):
-        raise UserError(
+        raise InputError(
             f"The column {quote(name)} is in {quote(table.unit(name))}, but the model was fitted "
             f"on {quote(column.unit)}."
         )

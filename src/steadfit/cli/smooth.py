@@ -7,17 +7,18 @@ import numpy as np
 import polars as pl
 
 import steadfit
+from steadfit._base.dates import as_axis
+from steadfit._base.errors import InputError
 from steadfit._base.interval import check_request
-from steadfit._base.text import grid
-from steadfit.cli.console import UserError, count, note, printable, quote, show, working
+from steadfit._base.text import count, grid, quote
+from steadfit.cli.console import note, printable, show, working
 from steadfit.cli.design import categories, complete_rows
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.cli.tables import Reading, read_table
-from steadfit.cli.tables.columns import read_column, refuse_strays
-from steadfit.local.axis import as_axis
 from steadfit.local.model import Local
 from steadfit.local.robustness import usual_iterations
 from steadfit.storage.atomic import replacing
+from steadfit.tables import Reading, read_table
+from steadfit.tables.columns import read_column, refuse_strays
 
 MAX_PANELS = 60
 _MOST_OVERLAID = 6
@@ -50,7 +51,7 @@ def smooth(
     table = read_table(file, reading, [x, y, by] if by else [x, y], verbatim=bool(out or by))
     x, y, by = table.find(x), table.find(y), by and table.find(by)
     if len({x, y, by}) < 3:
-        raise UserError("--x, --y and --by must name different columns.")
+        raise InputError("--x, --y and --by must name different columns.")
     columns = {x: read_column(table, x), y: read_column(table, y, "number")}
     if columns[x].dtype == pl.String and table.numbers(x).count():
         columns[x] = read_column(table, x, "number")  # Padded with zeros, as 0930 is.
@@ -62,7 +63,7 @@ def smooth(
 
     groups = _groups(categories(table, rows[by])) if by else [(None, np.arange(len(table)))]
     if picture and len(groups) > MAX_PANELS:
-        raise UserError(f"--plot draws up to {MAX_PANELS} groups, and there are {len(groups):,}.")
+        raise InputError(f"--plot draws up to {MAX_PANELS} groups, and there are {len(groups):,}.")
     curves, texts, failures = [], [], []
     with working("Smoothing"):
         for label, members in groups:

@@ -4,15 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, one_of, positive, whole
 from steadfit._base.model import all_or_nothing
 from steadfit._base.partitions import blank_row, is_dask
-from steadfit.linear.covariance import huber_root
-from steadfit.linear.diagnostics import measure_spread
-from steadfit.linear.frame import choose_frame
-from steadfit.linear.huber_fit import Settings, fit_huber
+from steadfit.linear.data.frame import choose_frame
+from steadfit.linear.data.rows import Data, DenseRows, as_repeats
+from steadfit.linear.inference.covariance import huber_root
+from steadfit.linear.inference.diagnostics import measure_spread
 from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
-from steadfit.linear.rows import Data, DenseRows, as_repeats
+from steadfit.linear.solvers.huber_fit import Settings, fit_huber
 
 
 class Huber(LinearModel):
@@ -97,15 +98,15 @@ class Huber(LinearModel):
         frame = choose_frame(X, y, weights, bool(self.fit_intercept))
         if isinstance(X, np.ndarray):
             return DenseRows(X, y, as_repeats(weights), frame)
-        from steadfit.linear.sparse_rows import SparseRows
+        from steadfit.linear.data.sparse_rows import SparseRows
 
         return SparseRows(X, y, as_repeats(weights), frame)
 
     def _partitions(self, X: Any, y: Any, weights: Any, settings: Settings) -> Data:
-        from steadfit.linear.partitioned import PartitionedRows
+        from steadfit.linear.data.partitioned import PartitionedRows
 
         if settings.scale == "mad" and settings.delta is None:
-            raise ValueError(
+            raise InputError(
                 'scale="mad" needs a median of all the rows at every step, which is not done on '
                 'Dask: use scale="joint", or a fixed delta.'
             )

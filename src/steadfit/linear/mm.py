@@ -4,15 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import one_of, positive, whole
 from steadfit._base.model import all_or_nothing
 from steadfit._base.partitions import is_dask
-from steadfit.linear.diagnostics import measure_spread
-from steadfit.linear.frame import choose_frame
-from steadfit.linear.mm_fit import fit_mm, mm_root
+from steadfit.linear.data.frame import choose_frame
+from steadfit.linear.data.rank import condition
+from steadfit.linear.data.rows import DenseRows, as_repeats
+from steadfit.linear.inference.diagnostics import measure_spread
 from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
-from steadfit.linear.rank import condition
-from steadfit.linear.rows import DenseRows, as_repeats
+from steadfit.linear.solvers.mm_fit import fit_mm, mm_root
 
 _MAX_COLUMNS = 1000
 _FEW_ROWS = (
@@ -53,7 +54,7 @@ class MM(LinearModel):
         """
         efficiency = positive(self.efficiency, "efficiency")
         if not 0.3 <= efficiency < 1:
-            raise ValueError(f"efficiency must be from 0.3 to below 1, not {self.efficiency!r}.")
+            raise InputError(f"efficiency must be from 0.3 to below 1, not {self.efficiency!r}.")
         one_of(self.fit_intercept, "fit_intercept", (True, False))
         limits = whole(self.max_iter, "max_iter", 1), positive(self.tol, "tol", or_zero=True)
         seed = self.random_state
@@ -62,12 +63,12 @@ class MM(LinearModel):
         elif not (seed is None or isinstance(seed, np.random.Generator)):
             seed = whole(seed, "random_state")
         if is_dask(X):
-            raise ValueError(
+            raise InputError(
                 "MMRegressor fits rows in memory: compute them first, or use HuberRegressor."
             )
         X, y, weights = self._training_data(X, y, sample_weight, check_finite=False)
         if X.shape[1] > _MAX_COLUMNS:
-            raise ValueError(
+            raise InputError(
                 f"MMRegressor takes at most {_MAX_COLUMNS:,} columns, and X has {X.shape[1]:,}: "
                 "use HuberRegressor."
             )

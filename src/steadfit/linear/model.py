@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats, require_shape
 from steadfit._base.interval import Interval, check_request, t_interval
 from steadfit._base.model import Model
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
-from steadfit.linear import diagnostics
-from steadfit.linear.rank import NotFiniteError
-from steadfit.linear.rows import Data, Rows
-from steadfit.linear.summary import Summary
+from steadfit.linear.data.rank import NotFiniteError
+from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.inference import diagnostics
+from steadfit.linear.inference.summary import Summary
 
 NO_FREEDOM = "There are no more rows than coefficients, so no degrees of freedom remain."
 
@@ -83,11 +84,11 @@ class LinearModel(Model):
         """
         check_request(level, kind)
         if is_dask(X):
-            raise ValueError("predict_interval takes rows in memory: map it over the partitions.")
+            raise InputError("predict_interval takes rows in memory: map it over the partitions.")
         X, known = self._queries(X), self._inference
         root, freedom = known.root, known.weight - known.rank
         if root is None or known.quantiles is None:
-            raise ValueError(f"This fit has no intervals. {known.obstacle}")
+            raise InputError(f"This fit has no intervals. {known.obstacle}")
         stderr = self._centred(X, lambda rows: _lengths(root[:, 0] + rows @ root[:, 1:].T))
         if kind == "prediction":
             sizes = known.quantiles, self.scale_, known.weight, known.rank
@@ -132,7 +133,7 @@ class LinearModel(Model):
         ):
             require_shape(value, name, features)
         if self._flags is not None and np.count_nonzero(self._flags) != known.n_outliers:
-            raise ValueError(f"outliers_ does not mark {known.n_outliers} rows.")
+            raise InputError(f"outliers_ does not mark {known.n_outliers} rows.")
         if known.root is not None:
             terms = known.has_intercept + features - int(known.dropped.sum())
             require_shape(known.root, "root", terms, features + 1)
@@ -186,7 +187,7 @@ class LinearModel(Model):
                     self._require_finite(X)
                 except ValueError as cause:
                     raise cause from None
-            raise ValueError(*error.args) from None
+            raise InputError(*error.args) from None
 
     def _store(
         self,

@@ -13,11 +13,12 @@ from functools import cached_property
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import Interval, t_interval
-from steadfit.local.kernels import TRICUBE
-from steadfit.local.polynomial import count_terms
-from steadfit.local.problem import FIT, INFLUENCE, VARIANCE
+from steadfit.local.engines.kernels import TRICUBE
+from steadfit.local.engines.polynomial import count_terms
+from steadfit.local.engines.problem import FIT, INFLUENCE, VARIANCE
 from steadfit.local.robustness import for_residuals
 from steadfit.local.selection import HeldOut
 from steadfit.local.smoother import VARIANCE_SLACK, Smoother, location_and_size
@@ -48,7 +49,7 @@ class Bands:
         self.freedom = float(self._counts.sum())
         if self.freedom < 1e-4:
             wider = "span" if smoother.bandwidth is None else "bandwidth"
-            raise ValueError(
+            raise InputError(
                 "No residual degrees of freedom remain: the fit passes through every row, so "
                 f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
             )

@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steadfit._base.dates import as_axes
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, positive, whole
 from steadfit._base.order import restore
-from steadfit.local.axis import as_axes
-from steadfit.local.kernels import TRICUBE
+from steadfit.local.engines.kernels import TRICUBE
+from steadfit.local.engines.problem import FIT
 from steadfit.local.metric import power_of_two
-from steadfit.local.problem import FIT
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import choose
 from steadfit.local.smoother import new_smoother
@@ -56,7 +57,7 @@ def lowess(
     x, queries = as_axes(x, at)
     y = as_vector(y, "y", len(x), check_finite=False)
     if len(x) == 0:
-        raise ValueError("x has no rows.")
+        raise InputError("x has no rows.")
     precisions = None if weights is None else as_weights(weights, "weights", len(x))
 
     complete = np.isfinite(x) & np.isfinite(y)
@@ -66,7 +67,7 @@ def lowess(
         _refuse_infinity(x, "x")
         _refuse_infinity(y, "y")
         if not complete.any():
-            raise ValueError("No row has both an x and a y, and a positive weight.")
+            raise InputError("No row has both an x and a y, and a positive weight.")
         queries = x if queries is None else queries
         x, y = x[complete], y[complete]
         precisions = None if precisions is None else precisions[complete]
@@ -93,4 +94,4 @@ def lowess(
 def _refuse_infinity(values: Floats, name: str) -> None:
     infinite = np.flatnonzero(np.abs(values) == math.inf)
     if len(infinite):
-        raise ValueError(f"{name} contains infinity in row {infinite[0]}.")
+        raise InputError(f"{name} contains infinity in row {infinite[0]}.")

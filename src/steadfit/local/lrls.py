@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_floats, as_matrix, as_vector, positive
 from steadfit._base.order import restore
 from steadfit._base.threads import map_chunks
-from steadfit.local.engines import Sites, TiledEngine
-from steadfit.local.kernels import GAUSSIAN
-from steadfit.local.polynomial import check_size, polynomial
-from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries
+from steadfit.local.engines.choice import Sites, TiledEngine
+from steadfit.local.engines.kernels import GAUSSIAN
+from steadfit.local.engines.polynomial import check_size, polynomial
+from steadfit.local.engines.problem import ABSENT, FIT, RANK, Model, Queries
 
 _FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
@@ -38,10 +39,10 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     X_new, X = as_matrix(X_new, "X_new"), as_matrix(X, "X")
     rows, features = X.shape
     if X_new.shape[1] != features:
-        raise ValueError(f"X_new has {X_new.shape[1]} columns, but X has {features}.")
+        raise InputError(f"X_new has {X_new.shape[1]} columns, but X has {features}.")
     y, taus = as_vector(y, "y", rows), as_floats(tau, "tau")
     if taus.ndim > 1 or taus.size == 0:
-        raise ValueError(f"tau must be a number or a sequence of them, not of shape {taus.shape}.")
+        raise InputError(f"tau must be a number or a sequence of them, not of shape {taus.shape}.")
     bandwidths = [positive(value, "tau") for value in taus.ravel().tolist()]
     lam = positive(lam, "lam", or_zero=True)
     check_size(features, 1)

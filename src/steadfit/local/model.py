@@ -6,16 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
 from steadfit._base.interval import Interval, check_request
 from steadfit._base.model import Model, all_or_nothing
 from steadfit._base.order import restore
 from steadfit._base.partitions import is_dask, predict_lazily
+from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.engines.polynomial import check_size
+from steadfit.local.engines.problem import FIT, SLOPES
 from steadfit.local.intervals import Bands
-from steadfit.local.kernels import KERNELS
 from steadfit.local.metric import METRICS, Frame, frame_for, trimmed_deviations
-from steadfit.local.polynomial import check_size
-from steadfit.local.problem import FIT, SLOPES
 from steadfit.local.relevance import learn_relevance
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import Selection, choose
@@ -60,7 +61,7 @@ class Local(Model):
         """
         self._check_parameters()
         if is_dask(X):
-            raise ValueError("LocalRegressor keeps its rows in memory: fit it on X.compute().")
+            raise InputError("LocalRegressor keeps its rows in memory: fit it on X.compute().")
         rows, target, weights = self._training_data(X, y, sample_weight)
         check_size(rows.shape[1], self.degree)
         if weights is None:
@@ -158,7 +159,7 @@ class Local(Model):
 
     def _check_parameters(self) -> None:
         if self.span is not None and self.bandwidth is not None:
-            raise ValueError("Give span or bandwidth, not both.")
+            raise InputError("Give span or bandwidth, not both.")
         if self.span is not None and not _is_auto(self.span):
             positive(self.span, "span")
         one_of(self.degree, "degree", (0, 1, 2))
@@ -236,7 +237,7 @@ def _as_bandwidths(bandwidth: Any, features: int) -> Floats:
         return np.full(features, positive(bandwidth, "bandwidth"))
     widths = as_floats(bandwidth, "bandwidth")
     if widths.shape != (features,) or not (widths > 0).all():
-        raise ValueError(
+        raise InputError(
             f'bandwidth must be "auto", a positive number or {features} of them, not {bandwidth!r}.'
         )
     return widths

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.problem import SLOPES
+from steadfit.local.engines.problem import SLOPES
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import HeldOut, Selection, choose, search
 from steadfit.local.smoother import Smoother

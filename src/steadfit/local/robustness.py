@@ -6,8 +6,8 @@ from steadfit._base.inputs import Floats
 from steadfit._base.jit import compiled
 from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
 from steadfit._base.order import median_abs
-from steadfit.local.engines import Sites
-from steadfit.local.problem import FIT
+from steadfit.local.engines.choice import Sites
+from steadfit.local.engines.problem import FIT
 from steadfit.local.smoother import Smoother
 from steadfit.losses import bisquare_weight
 

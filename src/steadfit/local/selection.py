@@ -12,9 +12,9 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import median_abs
-from steadfit.local.engines import SlidingEngine
-from steadfit.local.kernels import GAUSSIAN
-from steadfit.local.problem import FIT
+from steadfit.local.engines.choice import SlidingEngine
+from steadfit.local.engines.kernels import GAUSSIAN
+from steadfit.local.engines.problem import FIT
 from steadfit.local.robustness import robustify
 from steadfit.local.smoother import Smoother
 

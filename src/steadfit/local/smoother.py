@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import gather, restore
-from steadfit.local.engines import Engine, Sites, TiledEngine, engine_for
-from steadfit.local.kernels import UNIFORM
-from steadfit.local.polynomial import DEGREE, polynomial
-from steadfit.local.problem import ABSENT, FIT, RANK, Model, Queries, Rows, unsolved_in
+from steadfit.local.engines.choice import Engine, Sites, TiledEngine, engine_for
+from steadfit.local.engines.kernels import UNIFORM
+from steadfit.local.engines.polynomial import DEGREE, polynomial
+from steadfit.local.engines.problem import ABSENT, FIT, RANK, Model, Queries, Rows, unsolved_in
 from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 
 #: The relative error allowed in an interpolated leverage or variance.
@@ -93,7 +94,7 @@ class Smoother:
     def require_squares(self) -> None:
         """Refuse a y whose squared errors a float cannot hold."""
         if self.typical and not 1e-140 < self.typical < 1e140:
-            raise ValueError(
+            raise InputError(
                 f"y varies by about {self.typical:.0e}, too extreme to square: rescale it."
             )
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, one_of, positive
-from steadfit.local.kernels import KERNELS
+from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.engines.polynomial import check_size
 from steadfit.local.metric import Frame
-from steadfit.local.polynomial import check_size
 from steadfit.local.smoother import Smoother, new_smoother
 from steadfit.local.surface import Mesh, check_mesh
 
@@ -33,7 +34,7 @@ def smoother_from(state: State, features: int) -> Smoother:
     """Rebuild the smoother. Compiled code trusts its arrays, so a state from a file is checked."""
     X, frame = as_matrix(state.X, "X"), state.frame
     if not (features,) == X.shape[1:] == np.shape(frame.centre) == np.shape(frame.factors):
-        raise ValueError(f"The stored rows do not have {features} columns.")
+        raise InputError(f"The stored rows do not have {features} columns.")
     one_of(state.kernel, "kernel", KERNELS)
     one_of(state.degree, "degree", (0, 1, 2))
     check_size(features, state.degree)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
 from steadfit._base.threads import map_chunks
@@ -160,7 +161,7 @@ def check_mesh(mesh: Mesh, features: int) -> None:
         and np.all((mesh.axis != _PATCH) | ((mesh.child >= 0) & (mesh.child < patches)))
     )
     if not sound:
-        raise ValueError("The mesh's arrays do not fit together.")
+        raise InputError("The mesh's arrays do not fit together.")
 
 
 def read_mesh(mesh: Mesh, points: Floats, channels: int) -> Floats:

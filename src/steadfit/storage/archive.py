@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._base.errors import InputError
 from steadfit.storage.atomic import replacing
 
 FORMAT = 1
@@ -69,7 +70,7 @@ def write(path: File, manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
 def opened(path: File) -> Iterator[tuple[dict[str, Any], ArrayReader]]:
     """The manifest and a reader of arrays. Any failure within means that the file is damaged."""
     name = os.fspath(path)
-    foreign = ValueError(f"{name} is not a steadfit model file.")
+    foreign = InputError(f"{name} is not a steadfit model file.")
     with open(path, "rb") as stream:
         if stream.read(2) != b"PK":
             raise foreign
@@ -83,17 +84,17 @@ def opened(path: File) -> Iterator[tuple[dict[str, Any], ArrayReader]]:
             with archive.open(f"{key}.npy") as member:
                 array: np.ndarray = np.lib.format.read_array(member, allow_pickle=False)
                 if member.read(1) or array.dtype.kind not in "biuf":  # The end checks the CRC.
-                    raise ValueError(f"{key} is not an array of numbers")
+                    raise InputError(f"{key} is not an array of numbers")
             return array.astype(array.dtype.newbyteorder("="), copy=False)
 
         with _blaming(name):
             room = _MOST_INFLATION * os.fstat(stream.fileno()).st_size + (1 << 20)
             if sum(member.file_size for member in archive.infolist()) > room:
-                raise ValueError("it unpacks to far more than its own size")
+                raise InputError("it unpacks to far more than its own size")
             manifest = json.loads(read(_MANIFEST).tobytes())
             is_newer = manifest["format"] > FORMAT
         if is_newer:
-            raise ValueError(
+            raise InputError(
                 f"{name} has format {manifest['format']}, from a newer steadfit, and this one "
                 f"reads up to format {FORMAT}: upgrade steadfit."
             )
@@ -108,4 +109,4 @@ def _blaming(name: str) -> Iterator[None]:
     except Exception as error:  # A stranger's bytes can fail in any way.
         cause = f"unknown or missing entry {error}" if isinstance(error, KeyError) else str(error)
         cause = "it is cut short or corrupt" if isinstance(error, zipfile.BadZipFile) else cause
-        raise ValueError(f"{name} is a damaged model file: {cause[:200].rstrip('.')}.") from None
+        raise InputError(f"{name} is a damaged model file: {cause[:200].rstrip('.')}.") from None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import steadfit
+from steadfit._base.errors import InputError
 from steadfit._base.model import Model
 from steadfit.linear.huber import Huber
 from steadfit.linear.mm import MM
@@ -86,10 +87,10 @@ def read_model(path: archive.File, kinds: Mapping[str, Any] = MODELS) -> Any:
         for name in [*kind._fitted, "n_features_in_", *fitted.keys() & {"feature_names_in_"}]:
             setattr(model, name, archive.unpack(fitted[name], read, records))
         if "encoding" in manifest:
-            from steadfit.storage.encoding import Encoding  # Polars is slow to import.
+            from steadfit.frames.encoding import Encoding  # Polars is slow to import.
 
             model.encoding_ = Encoding.from_json(manifest["encoding"])
             if model.encoding_.features != list(model.feature_names_in_):
-                raise ValueError("its encoding does not give the model's features")
+                raise InputError("its encoding does not give the model's features")
         model._check_fitted()
     return model

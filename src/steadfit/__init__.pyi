@@ -1,0 +1,30 @@
+from . import adapters as adapters
+from . import datasets as datasets
+from . import plot as plot
+from ._base.interval import Interval as Interval
+from .analysis.comparison import regression_table as regression_table
+from .analysis.curve import Curve as Curve
+from .analysis.decomposition import Decomposition as Decomposition
+from .analysis.decomposition import stl as stl
+from .analysis.fitting import Fit as Fit
+from .analysis.fitting import fit as fit
+from .analysis.smoothing import smooth as smooth
+from .estimators.elastic_net import HuberElasticNet as HuberElasticNet
+from .estimators.geographic import GWRegressor as GWRegressor
+from .estimators.linear import HuberRegressor as HuberRegressor
+from .estimators.linear import LeastSquaresRegressor as LeastSquaresRegressor
+from .estimators.linear import MMRegressor as MMRegressor
+from .estimators.local import LocalRegressor as LocalRegressor
+from .estimators.quantile import QuantileRegressor as QuantileRegressor
+from .linear.descent import gradient_descent as gradient_descent
+from .linear.path import huber_path as huber_path
+from .linear.ridge import weighted_ridge as weighted_ridge
+from .local.lowess import lowess as lowess
+from .local.lrls import lrls as lrls
+from .losses import huber_derivative as huber_derivative
+from .losses import huber_loss as huber_loss
+from .storage.models import load as load
+from .storage.models import save as save
+from .tables import read_table as read_table
+
+__version__: str

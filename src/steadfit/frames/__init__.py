@@ -1,0 +1,1 @@
+"""From a data frame to numbers: formulas, categories, dates and missing rows."""

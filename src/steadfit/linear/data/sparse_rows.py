@@ -1,0 +1,135 @@
+"""The sums over rows for a sparse X, which is never made dense."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from steadfit._base.inputs import Floats, Integers
+from steadfit._base.jit import compiled
+from steadfit._base.threads import map_chunks
+from steadfit.linear.data import blocks
+from steadfit.linear.data.frame import Frame
+from steadfit.linear.data.rows import MAX_TERMS, Rows, add
+
+_CHUNK_ENTRIES = 1 << 17
+
+
+class SparseRows(Rows):
+    """A CSR matrix. Centring at most doubles its entries."""
+
+    is_sparse = True
+
+    def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
+        super().__init__(X, target, weights, frame)
+        used, ones = frame.columns, sparse.csr_array(np.ones((self.count, 1)))
+        Z = sparse.csr_array(X if len(used) == X.shape[1] else X[:, used])
+        Z = Z - ones @ sparse.csr_array(frame.centre[None, used])
+        Z.data *= frame.gain[used][Z.indices]
+        self.Z = Z = sparse.hstack([ones, Z], format="csr") if frame.intercept else Z
+        self.is_wide = frame.terms > MAX_TERMS
+        self._layout = Z.indptr.astype(np.uint64), Z.indices.astype(np.uint32), Z.data
+        # A chunk must repay the sums that it returns.
+        entries = max(_CHUNK_ENTRIES, 8 * frame.terms if self.is_wide else frame.terms**2)
+        self._chunk = -(-self.count // (1 + Z.nnz // entries))
+
+    def fitted(self, theta: Floats) -> Floats:
+        fitted = np.empty(self.count)
+        map_chunks(lambda i, j: _fit(*self._layout, theta, i, j, fitted), self.count, self._chunk)
+        return fitted
+
+    def huber_sums(
+        self, theta: Floats, epsilon: float, sigma: float, damping: float | None
+    ) -> tuple[Any, ...]:
+        self._theta, scores, totals = theta, self.fitted(theta), np.zeros(3)
+        weights = self.compiled_weights
+        blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
+        sums = np.append(self.moments(scores[None], 0)[1], totals)
+        return (sums,) if damping is None else (sums, *self._huber_hessian(epsilon, sigma, damping))
+
+    def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
+        terms = self.frame.terms
+
+        def work(start: int, stop: int) -> tuple[Floats, Floats]:
+            sums = np.zeros((grams, terms, terms)), np.zeros((len(factors) - grams, terms))
+            _add_moments(*self._layout, factors, start, stop, *sums)
+            return sums
+
+        halves, products = add(map_chunks(work, self.count, self._chunk))
+        return halves + halves.transpose(0, 2, 1), products
+
+    def leverages(self, inverse: Floats, least: float) -> Floats:
+        leverages, inverse = np.zeros(self.count), np.ascontiguousarray(inverse)
+        map_chunks(
+            lambda i, j: _lever(*self._layout, inverse, i, j, leverages), self.count, self._chunk
+        )
+        return leverages
+
+    def squares(self, factors: Floats) -> Floats:
+        return np.asarray(factors @ self.Z.power(2))
+
+    def structural_rank(self) -> int:
+        present = self.Z if self.weights is None else self.Z[self.weights > 0]
+        return int(csgraph.structural_rank(sparse.csr_matrix(present)))
+
+
+@compiled
+def _fit(
+    starts: Integers,
+    columns: Integers,
+    values: Floats,
+    theta: Floats,
+    start: int,
+    stop: int,
+    fitted: Floats,
+) -> None:
+    for i in range(start, stop):
+        fit = 0.0
+        for a in range(starts[i], starts[i + 1]):
+            fit += values[a] * theta[columns[a]]
+        fitted[i] = fit
+
+
+@compiled
+def _lever(
+    starts: Integers,
+    columns: Integers,
+    values: Floats,
+    inverse: Floats,
+    start: int,
+    stop: int,
+    leverages: Floats,
+) -> None:
+    for i in range(start, stop):
+        for a in range(starts[i], starts[i + 1]):
+            share = values[a] * inverse[columns[a], columns[a]]
+            for b in range(starts[i], a):
+                share += 2 * values[b] * inverse[columns[a], columns[b]]
+            leverages[i] += share * values[a]
+
+
+@compiled
+def _add_moments(
+    starts: Integers,
+    columns: Integers,
+    values: Floats,
+    factors: Floats,
+    start: int,
+    stop: int,
+    halves: Floats,
+    products: Floats,
+) -> None:
+    """As `moments`, but each Gram matrix is one of `halves` plus its transpose."""
+    for k in range(len(halves)):
+        for i in range(start, stop):
+            for a in range(starts[i], starts[i + 1]):
+                share, j = factors[k, i] * values[a], columns[a]
+                halves[k, j, j] += share * values[a] / 2
+                for b in range(starts[i], a):
+                    halves[k, j, columns[b]] += share * values[b]
+    for k in range(len(products)):
+        for i in range(start, stop):
+            factor = factors[len(halves) + k, i]
+            for a in range(starts[i], starts[i + 1]):
+                products[k, columns[a]] += factor * values[a]

@@ -1,0 +1,1 @@
+"""From a fit to its standard errors, tests, diagnostics and summary."""

@@ -1,0 +1,13 @@
+from .curves import band as band
+from .curves import points as points
+from .curves import smooth as smooth
+from .diagnostics import outlier_map as outlier_map
+from .diagnostics import quantiles as quantiles
+from .diagnostics import residuals as residuals
+from .diagnostics import robust_fit as robust_fit
+from .estimates import coefficients as coefficients
+from .maps import surface as surface
+from .paths import path as path
+from .tuning import losses as losses
+from .tuning import selection as selection
+from .tuning import validation_curve as validation_curve

@@ -1,0 +1,144 @@
+"""Sets aside the rows that are not data: blanks, units, footnotes and totals.
+
+A totals row is known by its arithmetic, or by its label where it closes the table. A row that
+only might be one stays in, and the user is told.
+"""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.text import listing, quote
+from steadfit.tables.table import Table
+
+_TOTAL = (
+    r"(?:(?:grand|sub)[- ]?)?tota(?:ls?|le|al|ux)|sum|summe|gesamt\w*|insgesamt|合计|合計|итого"
+)
+_LABEL = rf"(?i)^(?:(?:{_TOTAL})(?:[ :].*)?|.+ totals?:?|(?:average|avg|mean|median|overall):?)$"
+
+
+def trim_margins(table: Table) -> None:
+    """Narrow `table` to its rows of data, with a note for each other row that held anything."""
+    if all(table.cells(name).has_nulls() for name in table.names):
+        is_filled = np.zeros(len(table), dtype=bool)
+        for name in table.names:
+            is_filled |= table.cells(name).is_not_null().to_numpy()
+        table.keep(is_filled)
+        table.filled = table.positions
+    if len(table) < 3:
+        return
+    numeric = [name for name in table.names if 2 * table.numbers(name).count() > len(table)]
+    if numeric:
+        _drop(table, _units(table, numeric), "units")
+        _drop(table, _footnotes(table, numeric), "a footnote")
+        if not table.reading.keep_totals:
+            _drop(table, _totals(table, numeric), "totals (--keep-totals reads them as data)")
+
+
+def _drop(table: Table, rows: list[int], what: str) -> None:
+    if rows:
+        numbers = table.row_numbers[sorted(rows)].tolist()
+        table.note(f"Set aside row{'s' * (len(rows) > 1)} {listing(numbers)} as {what}.")
+        keep = np.ones(len(table), dtype=bool)
+        keep[rows] = False
+        table.keep(keep)
+
+
+def _units(table: Table, numeric: list[str]) -> list[int]:
+    """The first row, if it has short words over the numbers: one alone could be a stray."""
+    if any(table.numbers(name)[0] is not None for name in numeric):
+        return []
+    units = [table.cells(name)[0] for name in numeric]
+    is_unit = [isinstance(unit, str) and len(unit) <= 16 for unit in units]
+    has_word = any(table.values(name)[0] is not None for name in numeric)
+    others = [table.values(name)[0] for name in table.names if name not in numeric]
+    stands_apart = sum(is_unit) >= 2 or (others and all(cell is None for cell in others))
+    return [0] if has_word and any(is_unit) and stands_apart else []
+
+
+def _footnotes(table: Table, numeric: list[str]) -> list[int]:
+    """The last rows, if they have words in the first column and nothing beside them."""
+    first, *others = table.names
+    rows = []
+    for row in range(len(table) - 1, max(len(table) - 20, 1), -1):
+        if not others or any(table.cells(name)[row] is not None for name in others):
+            break
+        cell = table.values(first)[row]
+        is_remark = isinstance(cell, str) and not cell[0].isdigit()
+        # Among other words, a single one is a row whose numbers are missing.
+        if not is_remark or table.numbers(first)[row] is not None:
+            break
+        if first not in numeric and cell.isalnum():
+            break
+        rows.append(row)
+    return rows
+
+
+def _totals(table: Table, numeric: list[str]) -> list[int]:
+    labels = _labels(table)
+    suspects = sorted({0, len(table) - 1, *labels})
+    columns = [table.numbers(name) for name in numeric]
+    is_data = np.ones(len(table), dtype=bool)
+
+    # A closing label is enough, unless the same label also names rows of data.
+    for row in range(len(table) - 1, 1, -1):
+        if row not in labels or list(labels.values()).count(labels[row]) > 1:
+            break
+        is_data[row] = False
+
+    doubts = []
+    start = 0
+    for row in suspects:
+        if not is_data[row]:
+            continue
+        # Subtotals cover the rows since the last total, and a grand total covers all the data.
+        spans = {(start, row), (0, row)} if row else {(1, len(table))}
+        sums = max(_sums_matched(columns, row, is_data, *span, row in labels) for span in spans)
+        filled = sum(column[row] is not None for column in columns)
+        if sums and (row in labels or 2 * sums >= filled):
+            is_data[row] = False
+            start = row + 1
+        elif sums or row in labels:
+            doubts.append(row)
+    if doubts:
+        named = {quote(labels[row]) for row in doubts if row in labels}
+        table.note(
+            f"Kept row{'s' * (len(doubts) > 1)} {listing(table.row_numbers[doubts].tolist())} as "
+            f"data, but check for totals: "
+            + (f"see {listing(sorted(named))}." if named else "a cell is the sum of its column.")
+        )
+    return np.flatnonzero(~is_data).tolist()
+
+
+def _labels(table: Table) -> dict[int, str]:
+    """The rows in which a cell reads like "Total", with that cell."""
+    labels: dict[int, str] = {}
+    for name in table.names:
+        cells = table.cells(name)
+        if cells.dtype == pl.String and table.numbers(name).count() < cells.count():
+            rows = cells.str.contains(_LABEL).arg_true()
+            labels |= zip(rows.to_list(), cells.gather(rows).to_list(), strict=True)
+    return labels
+
+
+def _sums_matched(
+    columns: list[pl.Series], row: int, is_data: Booleans, start: int, stop: int, labelled: bool
+) -> int:
+    """In how many columns `row` holds the sum of the data from `start` to `stop`."""
+    whole = is_data[start:stop].all()
+    matched = 0
+    for column in columns:
+        total = column[row]
+        terms = column[start:stop] if whole else column[start:stop].filter(is_data[start:stop])
+        if total and math.isfinite(total) and abs(terms.sum() - total) <= 1e-4 * abs(total):
+            matched += _is_no_accident(terms.drop_nulls().to_numpy(), total, labelled)
+    return matched
+
+
+def _is_no_accident(terms: Floats, total: float, labelled: bool) -> bool:
+    """Whether a near match is a sum: whole numbers must be exact, and small ones prove little."""
+    if np.all(terms % 1 == 0) and terms.sum() != total:
+        return False
+    return labelled or bool(np.count_nonzero(terms) >= 4 and abs(total) > np.abs(terms).max())
