@@ -8,7 +8,7 @@ nobody uses does no harm.
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,11 +21,25 @@ from steadfit.tables.margins import trim_margins
 from steadfit.tables.table import Reading, Sheet, Table
 from steadfit.tables.workbook import read_workbook
 
-__all__ = ["Reading", "Table", "read_table"]
+__all__ = ["Reading", "Table", "open_table", "read_table"]
 
 
 def read_table(
     file: str, reading: Reading, wanted: Sequence[str] = (), *, verbatim: bool = False
+) -> Table:
+    """`open_table`, with its notes on standard error."""
+    return open_table(
+        file, reading, wanted, verbatim=verbatim, tell=lambda text: print(text, file=sys.stderr)
+    )
+
+
+def open_table(
+    file: str,
+    reading: Reading,
+    wanted: Sequence[str] = (),
+    *,
+    verbatim: bool = False,
+    tell: Callable[[str], None] | None = None,
 ) -> Table:
     """The table in `file`, or on standard input for "-", whatever the file's extension.
 
@@ -42,7 +56,9 @@ def read_table(
             sheet = read_workbook(stream.read(), name, reading.sheet, wanted)
         else:
             sheet = read_delimited(stream, name, wanted, verbatim or reading.needs_text)
-    table = Table(name, sheet, reading)
+    table = Table(name, sheet, reading, tell)
+    for text in sheet.notes:
+        table.note(text)
     trim_margins(table)
     if not len(table):
         raise InputError(f"There are no rows of data below the header of {name}.")

@@ -5,6 +5,7 @@ in an error: a stray word never turns numbers into categories.
 """
 
 import re
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -24,11 +25,18 @@ _ID_NAME = re.compile(
 )
 
 
-def read_column(table: Table, name: str, kind: str | None = None) -> pl.Series:
+def read_column(
+    table: Table, name: str, kind: str | None = None, style: Mapping[str, str] | None = None
+) -> pl.Series:
     """A column as floats, as times or as text, with null for a missing value.
 
     `kind` is "number", "date" or "category". Without it the cells decide.
     """
+    if style and style.get("unit") and table.unit(name) not in ("", style["unit"]):
+        raise InputError(
+            f"The column {quote(name)} is in {quote(table.unit(name))}, but the model was fitted "
+            f"on {quote(style['unit'])}."
+        )
     cells = table.cells(name)
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"The column {quote(name)} holds {cells.dtype}, which cannot be fitted.")

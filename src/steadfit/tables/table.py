@@ -1,6 +1,7 @@
 """A table's cells, with the row that each came from and the conventions they are written in."""
 
 import difflib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +12,6 @@ import polars as pl
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans
 from steadfit._base.text import listing, quote
-from steadfit.cli.console import note
 from steadfit.frames.encoding import as_labels
 from steadfit.tables.layout import name_key, tidy
 from steadfit.tables.numbers import Numbers, read_numbers
@@ -35,6 +35,10 @@ class Reading:
     dates: str | None = None
     categories: tuple[str, ...] = ()
     keep_totals: bool = False
+    missing: tuple[str, ...] = ()
+    keep_codes: bool = False
+    encoding: str | None = None
+    header: int | None = None
 
     @property
     def needs_text(self) -> bool:
@@ -50,13 +54,16 @@ class Sheet(NamedTuple):
     first_row: int
     separator: str | None = None  # None unless the file is text.
     needs_bom: bool = False  # Whether its owner's tools need a mark to recognise UTF-8.
+    notes: tuple[str, ...] = ()
 
 
 class Table:
     """The rows of data in a sheet. Columns are tidied and parsed on demand, once."""
 
-    def __init__(self, name: str, sheet: Sheet, reading: Reading) -> None:
-        self.name, self.sheet, self.reading = name, sheet, reading
+    def __init__(
+        self, name: str, sheet: Sheet, reading: Reading, tell: Callable[[str], None] | None = None
+    ) -> None:
+        self.name, self.sheet, self.reading, self._tell = name, sheet, reading, tell
         #: The positions in the sheet of the rows that are data.
         self.positions = np.arange(sheet.cells.height)
         #: The positions of the rows that hold anything, data or not.
@@ -80,7 +87,8 @@ class Table:
     def note(self, text: str) -> None:
         """Tell the user how the table was read, now and in any report."""
         self.notes.append(text)
-        note(text)
+        if self._tell:
+            self._tell(text)
 
     def keep(self, rows: Booleans) -> None:
         """Narrow the table to the marked rows."""
@@ -142,6 +150,10 @@ class Table:
     def unit(self, name: str) -> str:
         """The unit or currency that a column's numbers are written with, if any."""
         return self.parsed(name).unit if self._all_cells(name).dtype == pl.String else ""
+
+    def style(self, name: str) -> dict[str, str]:
+        """How a column was written, so that later files can be read in the same way."""
+        return {"unit": self.unit(name)}
 
     def mark(self, name: str) -> str | None:
         """A text column's decimal mark: as told, as it shows, or as the other columns show."""

@@ -7,7 +7,6 @@ import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import listing, quote
-from steadfit.cli.console import note
 from steadfit.tables.layout import (
     HEAD_ROWS,
     check_width,
@@ -35,12 +34,13 @@ def read_workbook(data: bytes, name: str, sheet: str | None, wanted: Sequence[st
             f"{name} cannot be opened as a workbook: it is damaged, has a password or is another "
             "kind of file."
         ) from None
+    notes: tuple[str, ...] = ()
     if sheet is None and len(book.sheet_names) > 1:
-        note(f"Read the sheet {quote(title)} of {name}; --sheet picks another.")
+        notes = (f"Read the sheet {quote(title)} of {name}; --sheet picks another.",)
     cells = pl.DataFrame(map(_restore, text, exact)).slice(index)
     header = [cell or "" for cell in cells.row(0)]
     cells.columns = column_names(header)
-    return Sheet(cells.slice(1), header, index + 2, needs_bom=True)
+    return Sheet(cells.slice(1), header, index + 2, needs_bom=True, notes=notes)
 
 
 def _choose_sheet(
