@@ -31,7 +31,29 @@ def load_boston() -> Dataset:
     Dataset
         `data` of shape (506, 13), `target` of shape (506,), `feature_names` and `target_name`.
     """
-    header, *rows = files(__name__).joinpath("boston.csv").read_text("ascii").splitlines()
-    *features, target = header.split(",")
-    table = np.loadtxt(rows, delimiter=",")
+    (*features, target), table = _read("boston.csv")
     return Dataset(table[:, :-1].copy(), table[:, -1].copy(), features, target)
+
+
+def load_boston_tracts() -> dict[str, Floats]:
+    """The columns of `load_boston`, with each tract's longitude `LON` and latitude `LAT`.
+
+    The coordinates are from Pace and Gilley (1997), "Using the spatial configuration of the data
+    to improve estimation", through StatLib and Friedrich Leisch's `BostonHousing2` in the R
+    package mlbench.
+
+    Returns
+    -------
+    dict
+        16 arrays of shape (506,) by name, as `steadfit.fit` and data frames take them.
+    """
+    return {
+        name: column.copy()
+        for names, table in map(_read, ("boston.csv", "boston_places.csv"))
+        for name, column in zip(names, table.T, strict=True)
+    }
+
+
+def _read(name: str) -> tuple[list[str], Floats]:
+    header, *rows = files(__name__).joinpath(name).read_text("ascii").splitlines()
+    return header.split(","), np.loadtxt(rows, delimiter=",")
