@@ -4,25 +4,24 @@ The only liberty taken with arithmetic is to fuse a multiply with an add. Nothin
 loop that sums is vectorised by writing it with `lanes`.
 """
 
-import sys
+import re
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import is_jitted
+
+from steadfit._base.interrupts import held
+from steadfit._base.progress import tell
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-_compile = partial(
-    numba.njit, nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True
-)
+_SOURCES = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (steadfit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def inner(function: _Function) -> _Function:
@@ -30,35 +29,76 @@ def inner(function: _Function) -> _Function:
 
     It compiles sooner, and keeps no count of references, which threads would contend for.
     """
-    return cast("_Function", _compile(function, no_cpython_wrapper=True, _nrt=False))
+    return cast("_Function", _dispatcher(function, no_cpython_wrapper=True, _nrt=False))
 
 
 def compiled(function: _Function) -> _Function:
     """Compile `function` on first call, without the GIL, and cache it on disk where possible."""
-    # Numba's cache notices changes to a function's own file only. It names its files after the
-    # function, so a fingerprint in the name makes it notice changes to the callees too.
+    # A cache names its files after the function, so with this it notices a change to a callee or
+    # to a constant in another file.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    dispatcher = _compile(function, _nrt=True)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher._cache = _QuickCache(function)
+    dispatcher = _dispatcher(function, _nrt=True)
+    try:
+        from steadfit._base.cache import CheckedCache
+
+        CheckedCache(function).attach(dispatcher)
+    except (ImportError, AttributeError):
+        with suppress(RuntimeError):  # No folder is writable: compile in each process.
+            dispatcher.enable_caching()
     return cast("_Function", dispatcher)
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Loads code without first importing the whole compiler, which takes longer than most fits."""
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(
+        nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True, **options
+    )(function)
+    compile_signature = dispatcher.compile
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+    def compile_whole(signature: Any) -> Any:
+        # Inside Numba, Ctrl-C can be swallowed or leave a lock held. It is safe between functions.
+        with held():
+            _notice.before_compiling(is_callee="no_cpython_wrapper" in options)
+            return compile_signature(signature)
+
+    dispatcher.compile = compile_whole
+    return dispatcher
+
+
+class _Notice:
+    """Says once that a wait is for the compiler. Only a real compile ever reaches a callee."""
+
+    _QUIET_SECONDS = 1.0
+
+    def __init__(self) -> None:
+        self.due: float | None = None
+
+    def before_compiling(self, *, is_callee: bool) -> None:
+        if not is_callee:
+            return
+        if self.due is None:
+            self.due = time.monotonic() + self._QUIET_SECONDS
+        elif time.monotonic() > self.due:
+            self.due = float("inf")
+            tell(
+                "steadfit is compiling for this machine, which takes a few seconds and is then "
+                "cached. `steadfit warm` compiles everything at once."
+            )
+
+
+_notice = _Notice()
 
 
 @cache
-def _fingerprint(module_name: str) -> int:
-    """A checksum of a module's source and of every module whose compiled code it imports."""
-    module = sys.modules[module_name]
-    callees = {value.__module__ for value in vars(module).values() if is_jitted(value)}
-    checksum = zlib.crc32(repr([_fingerprint(c) for c in sorted(callees - {module_name})]).encode())
-    for path in (__file__, Path(__file__).with_name("lanes.py"), str(module.__file__)):
-        checksum = zlib.crc32(Path(path).read_bytes(), checksum)
-    return checksum
+def _fingerprint(module: str) -> int:
+    """A checksum of a module's source, and of all of steadfit that it imports at its top."""
+    stem = _SOURCES.joinpath(*module.split("."))
+    path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+    if not path.is_file():  # A name within a module.
+        return 0
+    source, imported = path.read_bytes(), []
+    for home, names in _IMPORT.findall(source):
+        imported.append(home.decode())
+        if _SOURCES.joinpath(*imported[-1].split(".")).is_dir():
+            imported += [(home + b"." + name).decode() for name in re.findall(rb"\w+", names)]
+    others = [_fingerprint(name) for name in imported if not f"{name}.".startswith(f"{module}.")]
+    return zlib.crc32(source, zlib.crc32(repr(others).encode()))
