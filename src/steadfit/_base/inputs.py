@@ -1,5 +1,6 @@
 """Turns what users pass into float64 arrays, or says which argument is wrong and why."""
 
+import datetime
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -9,28 +10,52 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from steadfit._base.errors import InputError
+from steadfit._base.text import listing
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
+
+TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_USE_FIT = "steadfit.fit takes a formula and a data frame with categories and dates"
 
 
 def as_floats(values: Any, name: str) -> Floats:
     """`values` as float64, of any shape, copied only if its type differs. Masked values are NaN."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
+    values = as_table(values, name)
     refuse_dates(values, name)
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "cmMSU":
+        refuse_dates(array, name)
+        if array.dtype.kind in "cSU":
             raise TypeError(f"its type is {array.dtype}")
         if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float.
             array = np.where(values.isna(), np.nan, array)
         array = array.astype(np.float64, copy=False)
         return np.where(values.mask, np.nan, array) if is_masked(values) else array
+    except InputError:
+        raise
     except (TypeError, ValueError) as error:
         refuse_text(values, name)
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def as_table(values: Any, name: str) -> Any:
+    """A PyArrow table or a Polars LazyFrame as a Polars frame, and anything else as it is."""
+    if hasattr(type(values), "collect_schema") and hasattr(type(values), "collect"):
+        return values.collect()
+    is_arrow = hasattr(type(values), "column_names")
+    names = values.column_names if is_arrow else getattr(values, "columns", ())
+    if len(set(names)) < len(names):
+        repeated = next(column for column in names if list(names).count(column) > 1)
+        raise InputError(f"{name} has more than one column called {str(repeated)!r}.")
+    if is_arrow:
+        import polars as pl
+
+        return pl.DataFrame(values)
+    return values
 
 
 def is_masked(values: Any) -> bool:
@@ -43,19 +68,62 @@ def refuse_dates(values: Any, name: str) -> None:
     is_frame = hasattr(values, "columns")
     kinds = values.dtypes if is_frame else [getattr(values, "dtype", None)]
     for place, kind in enumerate(kinds):
-        if getattr(kind, "kind", "") in ("m", "M") or getattr(kind, "is_temporal", bool)():
+        is_time = getattr(kind, "kind", "") in ("m", "M") or getattr(kind, "is_temporal", bool)()
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            is_time = any(issubclass(each, TIME_TYPES) for each in set(map(type, values.flat)))
+        if is_time:
             column = f" in column {str(values.columns[place])!r}" if is_frame else ""
             raise InputError(
                 f"{name} holds dates or durations{column}: convert them to numbers, such as days "
-                "since a fixed date."
+                f"since a fixed date. {_USE_FIT}."
+            )
+
+
+def refuse_categories(frame: Any, name: str) -> None:
+    """Labels are no quantities, even where they are written as numbers."""
+    for column, kind in zip(frame.columns, frame.dtypes, strict=True):
+        if getattr(kind, "kind", "O") not in "biuf" and str(kind).lower().startswith(
+            ("categor", "enum", "dictionary", "str", "large_string")
+        ):
+            raise InputError(
+                f"{name}'s column {str(column)!r} holds text or categories. {_USE_FIT}."
             )
 
 
 def refuse_text(values: Any, name: str) -> None:
     """Name a data frame's first column that cannot be read as numbers, if it has one."""
     for column in getattr(values, "columns", ()):
-        if np.ndim(values[column]) == 1:
+        try:
             as_floats(values[column], f"{name}'s column {str(column)!r}")
+        except InputError as error:
+            raise InputError(f"{str(error).rstrip('.')}. {_USE_FIT}.") from None
+
+
+def require_aligned(**named: Any) -> None:
+    """Rows are paired by position, so refuse pandas labels that would pair them otherwise."""
+    indexes = [(name, each.index) for name, each in named.items() if hasattr(each, "reindex")]
+    for name, index in indexes[1:]:
+        leader, labels = indexes[0]
+        if len(index) == len(labels) and not index.equals(labels) and index.isin(labels).all():
+            raise InputError(
+                f"The indexes of {leader} and {name} hold the same labels in another order, and "
+                f"rows are paired by position. Use {name}.loc[{leader}.index] to pair them by "
+                f"label, or {name}.to_numpy() if the positions are right."
+            )
+
+
+def require_same_columns(**named: Any) -> None:
+    """Columns are paired by position, so refuse data frames whose names disagree."""
+    tables = {name: as_table(each, name) for name, each in named.items()}
+    names = [
+        (name, list(each.columns)) for name, each in tables.items() if hasattr(each, "columns")
+    ]
+    for name, columns in names[1:]:
+        if columns != names[0][1]:
+            raise InputError(
+                f"{names[0][0]} and {name} must have the same columns in the same order, but they "
+                f"have {listing(names[0][1])}, against {listing(columns)}."
+            )
 
 
 def require_finite(array: Any, name: str, columns: Any = None) -> None:
@@ -79,6 +147,8 @@ def require_finite(array: Any, name: str, columns: Any = None) -> None:
 
 def as_matrix(values: ArrayLike, name: str, *, check_finite: bool = True) -> Floats:
     """A finite array of shape (rows, columns), with at least one of each, in its own order."""
+    if type(values) is not np.ndarray and hasattr(values := as_table(values, name), "columns"):
+        refuse_categories(values, name)
     array = as_floats(values, name)
     if array.ndim > 0 and len(array) == 0:
         raise InputError(f"{name} has no rows.")

@@ -7,7 +7,15 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from steadfit._base.inputs import as_floats, is_masked, refuse_dates, refuse_text
+from steadfit._base.inputs import (
+    as_floats,
+    as_table,
+    is_masked,
+    refuse_categories,
+    refuse_dates,
+    refuse_text,
+    require_aligned,
+)
 from steadfit._base.model import Model
 from steadfit.linear.huber import Huber
 
@@ -17,12 +25,17 @@ class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
 
     _not_fitted, _not_converged = NotFittedError, ConvergenceWarning
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The ordinary R² of the predictions for X."""
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._is_fitted()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = isinstance(self, Huber)
+        tags.input_tags.sparse = self._takes_sparse or isinstance(self, Huber)
         return tags
 
     def _as_features(self, X: Any, reset: bool) -> Any:
@@ -31,22 +44,30 @@ class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
         is_plain = is_plain and not hasattr(self, "feature_names_in_")
         if is_plain and (reset or X.shape[1] == self.n_features_in_):
             return super()._as_features(X, reset)
-        refuse_dates(X, "X")
+        X = _plain(as_table(X, "X"), "X")
+        if hasattr(X, "columns"):
+            refuse_categories(X, "X")
         try:
             return validate_data(
                 self,
-                as_floats(X, "X") if is_masked(X) else X,
+                X,
                 reset=reset,
                 dtype=np.float64,
-                accept_sparse="csr" if isinstance(self, Huber) else False,
+                accept_sparse="csr" if self._takes_sparse or isinstance(self, Huber) else False,
                 ensure_all_finite=False,
             )
-        except ValueError:
+        except (TypeError, ValueError):
             refuse_text(X, "X")
             raise
 
     def _as_target(self, y: Any) -> Any:
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
             return y
-        refuse_dates(y, "y")
-        return column_or_1d(as_floats(y, "y") if is_masked(y) else y, warn=True)
+        return column_or_1d(_plain(as_table(y, "y"), "y"), warn=True)
+
+
+def _plain(values: Any, name: str) -> Any:
+    """`values` without what scikit-learn would silently take for numbers: masks and dates."""
+    values = np.asarray(values) if isinstance(values, list | tuple) else values
+    refuse_dates(values, name)
+    return as_floats(values, name) if is_masked(values) else values
