@@ -104,8 +104,8 @@ def test_foreign_truncated_and_newer_files(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message):
             steadfit.load(path)
-    with pytest.raises(ValueError, match=r"format 2, .* upgrade"):
-        steadfit.load(altered("huber", path, lambda manifest, _: manifest.update(format=2)))
+    with pytest.raises(ValueError, match=r"format 3, .* upgrade"):
+        steadfit.load(altered("huber", path, lambda manifest, _: manifest.update(format=3)))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,8 @@ def test_foreign_truncated_and_newer_files(tmp_path):
         ("huber", lambda m, a: m["fitted"].update(coef_={"record": "Popen", "fields": {}})),
         ("huber", lambda m, a: a.update(coef_=a["coef_"].astype(object))),
         ("huber", lambda m, a: a["coef_"].fill(np.nan)),
+        ("huber", lambda m, a: m["fitted"]["_inference"]["fields"].update(weight=-1)),
+        ("huber", lambda m, a: m["fitted"]["_inference"]["fields"].update(title=None)),
         ("encoded", lambda m, a: m["encoding"]["columns"].pop()),
         ("encoded", lambda m, a: m["encoding"]["columns"][0].update(kind="code")),
         ("local", lambda m, a: m["fitted"]["state_"]["fields"].update(degree=9)),

@@ -5,8 +5,17 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
+
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, require_finite, whole
+from steadfit._base.inputs import (
+    Floats,
+    as_matrix,
+    as_vector,
+    as_weights,
+    require_aligned,
+    require_finite,
+)
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -29,9 +38,9 @@ def all_or_nothing(fit: _Fit) -> _Fit:
 class Model:
     """Settings in `__init__`, and results in attributes that end with an underscore."""
 
-    #: The fitted attributes, which are what a model file holds, and the named tuples among them.
+    #: The attributes that a fit sets.
     _fitted: ClassVar[tuple[str, ...]]
-    _records: ClassVar[tuple[type, ...]] = ()
+    _takes_sparse: ClassVar[bool] = False
     _not_fitted: ClassVar[type[Exception]] = InputError
     _not_converged: ClassVar[type[Warning]] = UserWarning
 
@@ -47,12 +56,6 @@ class Model:
         if not self._is_fitted():
             raise self._not_fitted(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
-    def _check_fitted(self) -> None:
-        """Refuse fitted attributes that contradict each other, as those from a file may."""
-        features = whole(self.n_features_in_, "n_features_in_", 1)
-        if len(getattr(self, "feature_names_in_", range(features))) != features:
-            raise InputError(f"feature_names_in_ does not hold {features} names.")
-
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True
     ) -> tuple[Any, Floats, Floats | None]:
@@ -61,6 +64,8 @@ class Model:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if type(y) is not np.ndarray or sample_weight is not None:
+            require_aligned(X=X, y=y, sample_weight=sample_weight)
         X = self._features(X, reset=True, check_finite=check_finite)
         rows = X.shape[0]
         if sample_weight is not None:

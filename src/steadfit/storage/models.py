@@ -1,59 +1,51 @@
 """Model files: one versioned `.npz` of arrays and JSON, with no pickle."""
 
-from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 import steadfit
 from steadfit._base.errors import InputError
-from steadfit._base.model import Model
-from steadfit.linear.huber import Huber
-from steadfit.linear.mm import MM
-from steadfit.local.model import Local
-from steadfit.storage import archive
-
-#: Each estimator's name in a file, and the model beneath it.
-MODELS: dict[str, type[Model]] = {
-    "HuberRegressor": Huber,
-    "MMRegressor": MM,
-    "LocalRegressor": Local,
-}
+from steadfit.registry import MODELS, Entry, as_estimator, entry_of
+from steadfit.storage import archive, format1
+from steadfit.storage.fields import ListOf, Maybe, Text, Whole
 
 
 def save(model: Any, path: archive.File) -> None:
     """Write a fitted model to one file, whole or not at all.
 
-    The file of a `LocalRegressor` contains its training rows.
+    The file of a `LocalRegressor` or a `GWRegressor` contains its training rows.
 
     Parameters
     ----------
-    model : HuberRegressor, MMRegressor or LocalRegressor
+    model : any of steadfit's estimators
     path : str or path
         Used as it is: no extension is added.
     """
-    kind = next((name for name, base in MODELS.items() if isinstance(model, base)), None)
-    if kind is None or not type(model).__module__.startswith("steadfit."):  # No subclass.
-        raise TypeError(f"save takes steadfit's {', '.join(MODELS)}, not {type(model).__name__}.")
+    entry = entry_of(model)
+    if entry is None:
+        raise TypeError(
+            f"save takes a Fit or one of steadfit's estimators, not {type(model).__name__}."
+        )
     model._require_fitted()
     settings = model._settings()
     if isinstance(settings.get("random_state"), np.random.RandomState | np.random.Generator):
         settings["random_state"] = None  # It has been used up, and prediction draws nothing.
-
-    arrays: dict[str, np.ndarray] = {}
-    names = [*model._fitted, "n_features_in_", "feature_names_in_"]
-    fitted = {name: getattr(model, name) for name in names if hasattr(model, name)}
+    names = list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     manifest = {
         "written_by": steadfit.__version__,
-        "model": kind,
-        "settings": {k: archive.pack(v, arrays, f"settings.{k}") for k, v in settings.items()},
-        "fitted": {k: archive.pack(v, arrays, k) for k, v in fitted.items()},
+        "model": entry.name,
+        "settings": settings,
+        "features": model.n_features_in_,
+        "feature_names": names,
+        "fitted": _schema(entry.schema).export(model),
     }
     encoding = getattr(model, "encoding_", None)
     # A model that was fitted again on other columns has outlived its encoding.
-    if encoding is not None and encoding.features == list(fitted.get("feature_names_in_", [])):
-        manifest["encoding"] = encoding.to_json()
-    archive.write(path, manifest, arrays)
+    if encoding is not None and encoding.features == names:
+        manifest["encoding"] = _schema("encoding").export(encoding)
+    archive.write(path, manifest)
 
 
 def load(path: archive.File) -> Any:
@@ -65,7 +57,7 @@ def load(path: archive.File) -> Any:
 
     Returns
     -------
-    HuberRegressor, MMRegressor or LocalRegressor
+    The estimator
         One from the command line also has `encoding_`, whose `transform` turns a data frame with
         categories and dates into the features that `predict` takes.
 
@@ -74,23 +66,38 @@ def load(path: archive.File) -> Any:
     ValueError
         If the file is of another kind, damaged, inconsistent or from a newer steadfit.
     """
-    return read_model(path, {name: getattr(steadfit, name) for name in MODELS})
+    return as_estimator(read_model(path))
 
 
-def read_model(path: archive.File, kinds: Mapping[str, Any] = MODELS) -> Any:
-    """The model in a file, as an instance of the class that `kinds` gives for its name."""
-    with archive.opened(path) as (manifest, read):
-        kind = kinds[manifest["model"]]
-        records = {record.__name__: record for record in kind._records}
-        settings, fitted = manifest["settings"], manifest["fitted"]
-        model = kind(**{name: archive.unpack(v, read, {}) for name, v in settings.items()})
-        for name in [*kind._fitted, "n_features_in_", *fitted.keys() & {"feature_names_in_"}]:
-            setattr(model, name, archive.unpack(fitted[name], read, records))
-        if "encoding" in manifest:
-            from steadfit.frames.encoding import Encoding  # Polars is slow to import.
-
-            model.encoding_ = Encoding.from_json(manifest["encoding"])
+def read_model(path: archive.File) -> Any:
+    """The plain model in a file."""
+    with archive.opened(path) as manifest:
+        if manifest["format"] == 1:
+            manifest = format1.migrate(manifest)
+        model = _restore(MODELS[manifest["model"]], manifest)
+        if manifest.get("encoding") is not None:
+            schema = _schema("encoding")
+            model.encoding_ = schema.restore(
+                schema.SCHEMA.read(manifest["encoding"], "encoding", {})
+            )
             if model.encoding_.features != list(model.feature_names_in_):
                 raise InputError("its encoding does not give the model's features")
-        model._check_fitted()
     return model
+
+
+def _restore(entry: Entry, manifest: dict[str, Any]) -> Any:
+    model, schema = entry.model(**manifest["settings"]), _schema(entry.schema)
+    model.n_features_in_ = Whole(1).read(manifest["features"], "features", {})
+    sizes = {"features": model.n_features_in_}
+    names = Maybe(ListOf(Text(), "features")).read(
+        manifest["feature_names"], "feature_names", sizes
+    )
+    if names is not None:
+        model.feature_names_in_ = np.array(names, dtype=object)
+    schema.restore(model, schema.SCHEMA.read(manifest["fitted"], "fitted", sizes))
+    return model
+
+
+def _schema(name: str) -> Any:
+    """Each is imported when it is needed, as it brings its model's code with it."""
+    return import_module(f"steadfit.storage.schemas.{name}")

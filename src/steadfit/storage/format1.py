@@ -1,0 +1,63 @@
+"""Rewrites the manifest of a format 1 file in format 2, whose schema then checks it."""
+
+from typing import Any
+
+_MODELS = {"HuberRegressor": "huber", "MMRegressor": "mm", "LocalRegressor": "local"}
+#: The settings that format 1 lacks, with the values that give its fits.
+_IMPLIED: dict[str, dict[str, Any]] = {"huber": {}, "mm": {}, "local": {}}
+
+
+def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
+    """`manifest` already has its arrays in place."""
+    model, fitted = _MODELS[manifest["model"]], manifest["fitted"]
+    names = fitted.get("feature_names_in_")
+    return {
+        "written_by": manifest["written_by"],
+        "model": model,
+        "settings": _IMPLIED[model] | manifest["settings"],
+        "features": fitted["n_features_in_"],
+        "feature_names": names and names["strings"],
+        "fitted": _local(fitted) if model == "local" else _linear(fitted),
+        "encoding": manifest.get("encoding"),
+    }
+
+
+def _linear(fitted: dict[str, Any]) -> dict[str, Any]:
+    known = fitted["_inference"]["fields"]
+    return {
+        "title": known["title"],
+        "has_intercept": known["has_intercept"],
+        "intercept": fitted["intercept_"],
+        "coefficients": fitted["coef_"],
+        "dropped": known["dropped"],
+        "centre": known["centre"],
+        "fit_at_centre": known["level"],
+        "scale": fitted["scale_"],
+        "covariance": fitted["covariance_"],
+        "covariance_root": known["root"],
+        "no_covariance": known["obstacle"],
+        "caution": known["caution"],
+        "residual_quantiles": known["quantiles"],
+        "rank": known["rank"],
+        "weight": known["weight"],
+        "rows": known["n_rows"],
+        "outlier_count": known["n_outliers"],
+        "outliers": fitted["_flags"],
+        "r_squared": known["r_squared"],
+        "iterations": fitted["n_iter_"],
+        "converged": known["converged"],
+    }
+
+
+def _local(fitted: dict[str, Any]) -> dict[str, Any]:
+    state, selection = fitted["state_"]["fields"], fitted["selection_"]
+    same = ("X", "y", "weights", "robustness", "kernel", "degree", "span", "alpha", "tolerance")
+    return {
+        **{name: state[name] for name in same},
+        **state["frame"]["fields"],
+        "feature_weights": fitted["feature_weights_"],
+        "radius": state["bandwidth"],
+        "bandwidth": fitted["bandwidth_"],
+        "selection": selection and selection["fields"],
+        "mesh": state["mesh"] and state["mesh"]["fields"],
+    }

@@ -1,0 +1,97 @@
+"""The file of a local regression. It holds the training rows, in the order they were given."""
+
+from typing import Any
+
+from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.metric import Frame
+from steadfit.local.selection import Selection
+from steadfit.local.state import State, smoother_from
+from steadfit.local.surface import Mesh
+from steadfit.storage.fields import POSITIVE, Array, Either, Maybe, Number, Record, Text, Whole
+
+SELECTION = Record(
+    parameter=Text(),
+    candidates=Array(float, "candidates", finite=False),
+    scores=Array(float, "candidates", finite=False),
+)
+SCHEMA = Record(
+    X=Array(float, "rows", "features"),
+    y=Array(float, "rows"),
+    weights=Maybe(Array(float, "rows", least=0)),
+    robustness=Maybe(Array(float, "rows", least=0)),
+    # Distances are taken in (X − centre) × factors, where a scaled column's unit is `unit` long.
+    centre=Array(float, "features"),
+    factors=Array(float, "features", least=0),
+    unit=Number(POSITIVE),
+    feature_weights=Array(float, "features", least=0),
+    kernel=Text(KERNELS),
+    degree=Whole(0, 2),
+    span=Maybe(Number(POSITIVE)),
+    radius=Maybe(Number(POSITIVE)),  # The bandwidth in those distances,
+    # and in the columns' own units.
+    bandwidth=Maybe(Either(Number(POSITIVE), Array(float, "features", least=0, finite=False))),
+    alpha=Number(0),
+    tolerance=Number(0),  # In y's units.
+    selection=Maybe(SELECTION),
+    mesh=Maybe(
+        Record(
+            axis=Array(int, "cells"),
+            cut=Array(float, "cells"),
+            child=Array(int, "cells"),
+            boxes=Array(float, "patches", 2, "features"),
+            coefficients=Array(float, "patches", None, None),
+        )
+    ),
+)
+
+
+def export(model: Any) -> dict[str, Any]:
+    state, selection = model.state_, model.selection_
+    mesh = state.mesh
+    return {
+        "X": state.X,
+        "y": state.y,
+        "weights": state.weights,
+        "robustness": state.robustness,
+        "centre": state.frame.centre,
+        "factors": state.frame.factors,
+        "unit": state.frame.unit,
+        "feature_weights": model.feature_weights_,
+        "kernel": state.kernel,
+        "degree": state.degree,
+        "span": state.span,
+        "radius": state.bandwidth,
+        "bandwidth": model.bandwidth_,
+        "alpha": state.alpha,
+        "tolerance": state.tolerance,
+        "selection": selection and selection._asdict(),
+        "mesh": mesh
+        and {
+            "axis": mesh.axis,
+            "cut": mesh.cut,
+            "child": mesh.child,
+            "boxes": mesh.boxes,
+            "coefficients": mesh.coefficients,
+        },
+    }
+
+
+def restore(model: Any, saved: dict[str, Any]) -> None:
+    model.span_, model.bandwidth_, model.alpha_ = saved["span"], saved["bandwidth"], saved["alpha"]
+    model.feature_weights_ = saved["feature_weights"]
+    model.selection_ = saved["selection"] and Selection(**saved["selection"])
+    model.state_ = State(
+        X=saved["X"],
+        y=saved["y"],
+        weights=saved["weights"],
+        robustness=saved["robustness"],
+        frame=Frame(saved["centre"], saved["factors"], saved["unit"]),
+        kernel=saved["kernel"],
+        degree=saved["degree"],
+        span=saved["span"],
+        bandwidth=saved["radius"],
+        alpha=saved["alpha"],
+        tolerance=saved["tolerance"],
+        mesh=saved["mesh"] and Mesh(**saved["mesh"]),
+    )
+    model._smoother = smoother_from(model.state_, model.n_features_in_)
