@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit._base.dates import _as_times as as_times
+from steadfit._base.dates import as_times
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats, as_floats, is_masked
 from steadfit._base.text import quote
