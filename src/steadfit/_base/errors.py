@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """Something the user can put right. The message says what, and how."""
+
+
+class TooFewRowsError(InputError):
+    """The rows cannot support the fit. Among several groups, such a one is skipped."""

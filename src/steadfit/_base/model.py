@@ -56,6 +56,10 @@ class Model:
         if not self._is_fitted():
             raise self._not_fitted(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
+    def _middle(self) -> Floats:
+        """A point among the training rows, or NaN if the model keeps none."""
+        return np.full(self.n_features_in_, np.nan)
+
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True
     ) -> tuple[Any, Floats, Floats | None]:

@@ -1,29 +1,37 @@
 """What every picture is made of: axes, literal text, clouds of points and curves."""
 
-import datetime
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.dates
 import numpy as np
-from matplotlib import ticker
+from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 
-from steadfit._base.dates import as_axis
+from steadfit._base.dates import SECONDS_IN_DAY, Axis, as_axis
 from steadfit._base.inputs import Floats
-from steadfit._base.interval import Interval
 
 _FEW_POINTS = 5000  # Up to here, every point is drawn.
 _CELLS = 240  # Along each axis, beyond that.
+_TICK_INCHES = 0.7  # The room that a date needs along an axis.
+_CLOCK_DAYS = 3  # Shorter durations are shown as hours and minutes.
 CURVE_POINTS = 300
 GREY, OUTLIER = "#6b7280", "C3"
 
 
-def axes(ax: Axes | None, xlabel: object = None, ylabel: object = None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
+def new_figure(**options: Any) -> Figure:
+    """A figure of pyplot's, which is imported only now."""
+    from matplotlib import pyplot
 
-        ax = pyplot.figure(layout="constrained").add_subplot()
+    return pyplot.figure(layout="constrained", **options)
+
+
+def axes(ax: Axes | None, xlabel: object = None, ylabel: object = None) -> Axes:
+    """`ax` or the axes of a new figure, with any labels."""
+    if ax is None:
+        ax = new_figure().add_subplot()
     if xlabel is not None:
         ax.set_xlabel(literal(xlabel))
     if ylabel is not None:
@@ -43,17 +51,44 @@ def literal(text: object) -> str:
 
 
 def positions_of(x: Any, ax: Axes) -> Floats:
-    """Where the values of x lie along `ax`, which becomes a date axis if they are dates."""
-    axis = as_axis(x)
-    known = np.flatnonzero(~np.isnan(axis))
-    example = np.asarray(x).flat[known[0]] if len(known) else None
-    if not isinstance(example, datetime.date | np.datetime64):
-        return axis
-    zone = getattr(example, "tzinfo", None)
-    ax.xaxis_date(zone)
+    """Where the values of x lie along `ax`, which shows them as dates or times if they are."""
+    axis = Axis.of(x)
+    return positions_on(axis, axis.days(x), ax)
+
+
+def positions_on(axis: Axis, days: Floats, ax: Axes) -> Floats:
+    """`positions_of` for values that are already measured along `axis`."""
+    start = float(as_axis(axis.values(np.zeros(1)))[0])
+    if axis.kind == "duration" and np.nanmax(np.abs(days + start), initial=0) <= _CLOCK_DAYS:
+        ax.xaxis.set_major_locator(_ClockLocator())
+        ax.xaxis.set_major_formatter(_clock_time)
+    if axis.kind != "date":
+        return days + start
     dates: Any = matplotlib.dates  # It has no type annotations.
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), zone))
-    return np.asarray(axis + dates.date2num(np.datetime64(0, "D")))  # Both count in days.
+    width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    most = max(int(width / _TICK_INCHES), 4)
+    locator = dates.AutoDateLocator(axis.zone, minticks=2 if most < 7 else 3, maxticks=most)
+    ax.xaxis_date(axis.zone)
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, axis.zone))
+    return np.asarray(days + start + dates.date2num(np.datetime64(0, "D")))  # Both count in days.
+
+
+class _ClockLocator(ticker.MaxNLocator):
+    """Ticks at round hours, minutes or seconds, on an axis in days."""
+
+    def __init__(self) -> None:
+        super().__init__(6, steps=[1, 2, 3, 6, 10], integer=True)
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        in_day = next((n for n in (24, 24 * 60) if abs(vmax - vmin) * n >= 3), SECONDS_IN_DAY)
+        return np.asarray(super().tick_values(vmin * in_day, vmax * in_day)) / in_day
+
+
+def _clock_time(days: float, _: int) -> str:
+    minutes, seconds = divmod(round(abs(days) * SECONDS_IN_DAY), 60)
+    text = f"{'-' * (days < 0)}{minutes // 60}:{minutes % 60:02}"
+    return f"{text}:{seconds:02}" if seconds else text
 
 
 def along(x: Floats) -> Any:
@@ -72,32 +107,38 @@ def _cell(values: Floats, count: int) -> Any:
     return np.minimum(share * count, count - 1).astype(np.int64)
 
 
-def draw_curve(ax: Axes, x: Floats, interval: Interval, label: str | None) -> Any:
-    """Draw a fit and its band in the next colour, and return that colour."""
-    (line,) = ax.plot(x, interval.fit, linewidth=2)
+def draw_curve(
+    ax: Axes, x: Floats, interval: Sequence[Any], label: str | None, colour: Any = None
+) -> Any:
+    """Draw a fit with its lower and upper bounds, by default in the next colour. Returns that."""
+    fit, lower, upper = interval[:3]
+    halo = patheffects.withStroke(linewidth=3.6, foreground=ax.get_facecolor(), alpha=0.8)
+    (line,) = ax.plot(x, fit, linewidth=2, color=colour, path_effects=[halo])
     colour = line.get_color()
-    ax.fill_between(
-        x, interval.lower, interval.upper, color=colour, alpha=0.25, linewidth=0, zorder=1.5
-    )
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.25, linewidth=0, zorder=1.5)
     if label is not None:
         line.set_label(literal(label))
         ax.legend()
     return colour
 
 
-def cloud(ax: Axes, x: Floats, y: Floats, colour: Any, label: str | None = None) -> None:
+def cloud(
+    ax: Axes, x: Floats, y: Floats, colour: Any, label: str | None = None, *, faint: bool = False
+) -> None:
+    """Draw any number of points. `faint` ones leave a curve of their colour to stand out."""
     present = np.isfinite(x) & np.isfinite(y)
     x, y = x[present], y[present]
+    strength = 0.6 if faint else 1.0
     if len(x) <= _FEW_POINTS:
         size = np.clip(400 / np.sqrt(len(x) + 1), 6, 20)
-        ax.scatter(x, y, s=size, color=colour, alpha=0.65, linewidths=0, label=label)
+        ax.scatter(x, y, s=size, color=colour, alpha=0.65 * strength, linewidths=0, label=label)
         return
     cells = _cell(x, _CELLS) * _CELLS + _cell(y, _CELLS)
     _, rows, counts = np.unique(cells, return_index=True, return_counts=True)
     densest_last = np.argsort(counts, kind="stable")
     rows, counts = rows[densest_last], counts[densest_last]
     depth = 0.35 + 0.65 * np.sqrt((counts - 1) / max(counts[-1] - 1, 1))
-    shades = 1 - depth[:, None] * (1 - np.array(to_rgb(colour)))
+    shades = 1 - strength * depth[:, None] * (1 - np.array(to_rgb(colour)))
     ax.scatter(x[rows], y[rows], s=6, c=shades, linewidths=0, label=label, rasterized=True)
 
 
