@@ -1,4 +1,5 @@
 from .curves import band as band
+from .curves import curve as curve
 from .curves import points as points
 from .curves import smooth as smooth
 from .diagnostics import outlier_map as outlier_map
@@ -8,6 +9,7 @@ from .diagnostics import robust_fit as robust_fit
 from .estimates import coefficients as coefficients
 from .maps import surface as surface
 from .paths import path as path
+from .seasons import decomposition as decomposition
 from .tuning import losses as losses
 from .tuning import selection as selection
 from .tuning import validation_curve as validation_curve
