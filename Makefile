@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench writeup
+.PHONY: demo test lint wheel bench docs writeup
 
 demo: .venv/with-study
 	$(BIN)/python examples/boston/study.py
@@ -24,6 +24,9 @@ wheel: .venv/with-lint
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: .venv/with-test
+	$(BIN)/python docs/pages.py
 
 writeup: .venv/with-study
 	$(BIN)/python examples/boston/study.py --update

@@ -1,33 +1,46 @@
 """The manual's examples run, its links lead somewhere, and it names the whole API."""
 
 import doctest
+import pkgutil
 import re
 import shlex
+from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 
+import pages
 import pytest
+from pages import PAGES
 
 import steadfit
 from steadfit import estimators
 from steadfit.cli import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
+def assert_same_output(printed, shown):
+    """The same words, and numbers that differ by no more than another machine's rounding."""
+    assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split(), "run make docs"
+    for new, old in zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True):
+        last_digit = 0 if old.lstrip("-").isdigit() else 10.0 ** Decimal(old).as_tuple().exponent
+        assert float(new) == pytest.approx(float(old), rel=1e-5, abs=1.1 * last_digit + 1e-9)
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
+def test_the_python_examples_print_and_draw_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    names = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), names)
-    assert len(names) > 2
+    for example, printed in pages.run(page):
+        if example["shown"] is not None:
+            assert_same_output(printed, example["shown"])
+    for picture in pages.PICTURE.findall(page.read_text("utf-8")):
+        assert (tmp_path / picture).exists()
 
 
 def test_the_commands_run(tmp_path, monkeypatch):
@@ -63,6 +76,7 @@ def test_the_api_page_names_everything_public():
 
 
 def test_the_docstrings_examples():
-    failed, attempted = doctest.testmod(estimators)
-    assert attempted > 0
-    assert failed == 0
+    names = [f"{estimators.__name__}.{m.name}" for m in pkgutil.iter_modules(estimators.__path__)]
+    results = [doctest.testmod(import_module(name)) for name in names]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0

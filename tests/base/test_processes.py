@@ -1,4 +1,4 @@
-"""Threads, forks, interrupts, imports and the compile cache."""
+"""Threads, forks, interrupts and imports."""
 
 import multiprocessing
 import os
@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import steadfit
-from steadfit._base.threads import map_chunks, thread_count
+from steadfit._base import blas, threads
+from steadfit._base.threads import map_chunks, serial_blas, thread_count
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 EVERY_CALL = """
@@ -71,16 +74,72 @@ def test_a_forked_process_gets_the_same_answers():
     assert child.exitcode == 0
 
 
-def test_an_error_in_one_chunk_stops_the_rest():
-    started = []
+@pytest.mark.parametrize("failing", ["caller", "helper"])
+def test_an_error_in_one_chunk_stops_the_rest(monkeypatch, failing):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    caller, both_started, done = threading.current_thread(), threading.Barrier(2), []
 
     def work(start, stop):
-        started.append(start)
-        raise KeyboardInterrupt
+        if start < 2:
+            both_started.wait(30)
+            if (threading.current_thread() is caller) == (failing == "caller"):
+                raise KeyboardInterrupt
+        time.sleep(0.001)
+        done.append(start)
 
     with pytest.raises(KeyboardInterrupt):
-        map_chunks(work, 1000, 1)
-    assert len(started) <= thread_count()
+        map_chunks(work, 2000, 1)
+    threads._pool().shutdown()  # So that a helper that went on would have finished.
+    threads._pool.cache_clear()
+    assert len(done) < 1000
+
+
+def test_a_thread_that_outlives_the_main_thread():
+    script = """
+        import threading, numpy as np, steadfit
+        x = np.linspace(0, 1, 300_000)
+
+        def late():
+            threading.main_thread().join()
+            print(round(steadfit.lowess(x, 2 * x)[-1], 6))
+
+        threading.Thread(target=late).start()
+    """
+    assert python(script, OPENBLAS_NUM_THREADS="2") == "2.0\n"
+
+
+def test_a_blas_that_is_loaded_late_is_limited_and_restored():
+    script = """
+        from threadpoolctl import threadpool_info
+        from steadfit._base.threads import serial_blas, thread_count
+        counts = lambda: [library["num_threads"] for library in threadpool_info()]
+        thread_count()
+        import scipy.linalg
+        before = counts()
+        with serial_blas():
+            print(set(counts()))
+        print(counts() == before)
+    """
+    assert python(script, OPENBLAS_NUM_THREADS="2") == "{1}\nTrue\n"
+
+
+def test_a_limit_for_each_thread_is_set_in_each_and_restored(monkeypatch):
+    class Mkl(threading.local):
+        internal_api, filepath, num_threads = "mkl", "mkl", 2
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    mkl, both_started = Mkl(), threading.Barrier(2)
+    monkeypatch.setattr(blas, "_libraries", lambda: [mkl])
+
+    def work(start, stop):
+        both_started.wait(30)
+        return mkl.num_threads
+
+    with serial_blas():
+        assert map_chunks(work, 2, 1) == [1, 1]
+    assert mkl.num_threads == threads._pool().submit(lambda: mkl.num_threads).result() == 2
 
 
 @on_posix
@@ -123,19 +182,6 @@ def test_a_second_process_compiles_nothing():
     event.register("numba:compile", recorder)
     """
     assert python(listen + EVERY_CALL + EVERY_FIT + "    print(len(recorder.buffer))") == "0\n"
-
-
-def test_it_works_when_no_folder_is_writable():
-    # Permissions do not bind root, so the probe by which Numba tests a folder is refused instead.
-    script = """
-        import tempfile
-        def refuse(*args, **keywords):
-            raise PermissionError
-        tempfile.TemporaryFile = refuse
-        from steadfit import losses
-        print(losses.huber_loss(3, 1), losses._fill.stats.cache_path)
-    """
-    assert python(script) == "2.5 None\n"
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was():
