@@ -7,6 +7,7 @@ shows from `pictures/` is one that its code saved.
 import io
 import re
 import shutil
+import sys
 import tempfile
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
@@ -49,5 +50,5 @@ def refresh(page):
 
 if __name__ == "__main__":
     (DOCS / "pictures").mkdir(exist_ok=True)
-    for each in PAGES:
+    for each in map(Path, sys.argv[1:] or PAGES):
         refresh(each.resolve())
