@@ -1,0 +1,1 @@
+"""The curve that `smooth` chooses: local fits of every span, averaged by their estimated risk."""

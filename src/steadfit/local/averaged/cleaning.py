@@ -1,0 +1,106 @@
+"""What is done about outliers before the curve is fitted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+from steadfit.local.averaged.fitting import Fitted, Settings, first_fit
+from steadfit.local.gross import far_rows, gross_rows, local_deviation, running_median
+from steadfit.local.series import pool_cells, pool_ties
+
+_FEWEST_ROWS = 8  # Among fewer, nothing can be called isolated.
+_PILOT_CELLS = 200
+_SUSPECT = 3.5  # Deviations from the running median that keep a row out of the pilot curve.
+_SKEWED_WITHIN = 2.5  # Deviations from zero, within which a positive y's noise must be skewed.
+_ROUNDING = 1e-12  # Of y's size: the least deviation that the noise is taken to have.
+_BISQUARE = 4.685  # Deviations at which a row has no weight: 95% efficient for normal noise.
+_ROUNDS = 5
+
+
+class Rows(NamedTuple):
+    """Rows in the order of x."""
+
+    x: Floats
+    y: Floats
+    weights: Floats | None
+
+    def without(self, rows: Integers) -> "Rows":
+        """The other rows, unless they would leave only one x."""
+        if not len(rows):
+            return self
+        kept = np.ones(len(self.x), bool)
+        kept[rows] = False
+        others = Rows(
+            self.x[kept], self.y[kept], None if self.weights is None else self.weights[kept]
+        )
+        return others if len(others.x) > 2 and others.x[0] < others.x[-1] else self
+
+    def standardised(self, residuals: Floats) -> Floats:
+        """Residuals as they would be at a weight of 1."""
+        return residuals if self.weights is None else residuals * np.sqrt(self.weights)
+
+
+def without_gross(rows: Rows, settings: Settings, never_negative: bool) -> tuple[Rows, Integers]:
+    """The rows less their gross outliers, and the places of those."""
+    aside = np.empty(0, np.int64)
+    if len(rows.x) >= _FEWEST_ROWS:
+        mean, scores, deviation = _judge(rows, settings)
+        sample = slice(None, None, 1 + len(mean) // 1024)
+        is_near_zero = np.mean(mean[sample] < _SKEWED_WITHIN * deviation[sample]) > 0.25
+        aside = gross_rows(scores, rows.y, never_negative and bool(is_near_zero))
+    kept = rows.without(aside)
+    return kept, aside[: len(rows.x) - len(kept.x)]
+
+
+def follow_bulk(rows: Rows, settings: Settings) -> Rows:
+    """The rows with pseudo-values for y, whose plain curve is the bisquare's M-estimate.
+
+    A pseudo-value is the curve plus ψ(residual)/mean ψ′ (Cox, 1983). Its noise is the estimate's
+    own, so the span, the correlation and the band need no rules of their own.
+    """
+    if len(rows.x) < _FEWEST_ROWS:
+        return rows
+    mean, scores, _ = _judge(rows, settings)
+    for remaining in range(_ROUNDS - 1, -1, -1):
+        inside = np.maximum(1 - (scores / _BISQUARE) ** 2, 0)
+        slope = max(float(np.mean(inside * (5 * inside - 4))), 0.5)
+        pseudo = rows._replace(y=mean + inside**2 * (rows.y - mean) / slope)
+        if remaining:
+            mean = _pilot(pseudo, settings).mean_at(rows.x)
+            residuals = rows.standardised(rows.y - mean)
+            scores = residuals / _deviation(residuals, mean)
+    family = settings.family
+    return pseudo._replace(y=pseudo.y.clip(family.lowest, family.highest)) if family else pseudo
+
+
+def _judge(rows: Rows, settings: Settings) -> tuple[Floats, Floats, Floats]:
+    """A resistant curve at the rows, their scores about it, and the noise's deviation."""
+    median, slack = running_median(rows.x, rows.y)
+    residuals = rows.standardised(rows.y - median)
+    scores = residuals / (_deviation(residuals, median) + rows.standardised(slack) / 2)
+    suspects = far_rows(scores, rows.y, _SUSPECT)
+    pilot = _pilot(rows.without(suspects), settings)
+    mean = pilot.mean_at(rows.x)
+    residuals = rows.standardised(rows.y - mean)
+    deviation = _deviation(residuals, mean)
+    scores = residuals / deviation
+    # A suspect is judged by a curve that never saw it, and whose own error therefore counts.
+    x, cells = rows.x[suspects], pilot.cells.x
+    beyond = np.abs(x - x.clip(cells[0], cells[-1]))
+    doubt = np.interp(x, cells, pilot.blend.stderr)
+    doubt += beyond * np.abs(pilot.curve.values_and_slopes(*pilot.curve.locate(x))[1])
+    scores[suspects] /= np.hypot(1, doubt / deviation[suspects])
+    return mean, scores, deviation
+
+
+def _deviation(residuals: Floats, mean: Floats) -> Floats:
+    deviation = local_deviation(residuals)
+    size = float(np.median(np.abs(mean[:: 1 + len(mean) // 64])))
+    return np.maximum(deviation, _ROUNDING * (1 + size), out=deviation)
+
+
+def _pilot(rows: Rows, settings: Settings) -> Fitted:
+    series = pool_ties(*rows)
+    cells = pool_cells(series, _PILOT_CELLS)
+    return first_fit(series, cells, Settings(period=settings.period))[0]

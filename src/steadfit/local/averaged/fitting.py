@@ -1,0 +1,167 @@
+"""From a series to its curve: the noise, the link and the correlation are settled in turn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit.local.averaged.blend import Blend, blend
+from steadfit.local.averaged.hermite import Hermite
+from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
+from steadfit.local.averaged.noise import Noise, Squares, local_noise, squares_of
+from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlation
+from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from steadfit.local.series import Cells, Series, pool_cells
+
+#: Numbers of cells. The next is taken while the curve wants the narrowest windows that one allows.
+_RESOLUTIONS = (400, 3200, 25_600)
+_COARSE = 0.2  # The leverage of a cell above which its width blurs the curve.
+_REFITTED = 20_000  # Among more points, the curve's bends add nothing to pseudo-residuals.
+_ROUNDS, _SETTLED = 12, 0.3  # Scoring stops when no cell moves by this many standard errors.
+_ROUNDING = 1e-24  # The least variance, for y of size 1.
+_NEAR_ZERO = 1.5  # A mean within this many of the noise's deviations from zero needs a log link,
+_GROWTH = 2.0  # and so does noise whose deviation grows with the mean by this factor.
+_POWERS = np.linspace(0, 2, 5)  # Of the mean, to which the variance may be proportional.
+
+
+class Settings(NamedTuple):
+    """A `family` of None is the log link if a y that is never negative needs it."""
+
+    family: Family | None = GAUSSIAN
+    degrees: slice = slice(1, 3)
+    correlation: str | None = None
+    period: float | None = None
+
+
+class Fitted(NamedTuple):
+    """A curve, and what was decided on the way to it."""
+
+    cells: Cells
+    ladder: Ladder
+    blend: Blend
+    family: Family
+    noise: Noise  # As multiples of V(μ).
+    correlation: Correlation
+
+    @property
+    def curve(self) -> Hermite:
+        """η at any x."""
+        return Hermite.through(self.cells.x, self.blend.eta, self.ladder.period)
+
+    @property
+    def setting(self) -> tuple[float, int]:
+        """The degree that counts most, and the mean share of the rows in its windows."""
+        x, rows, shares = self.cells.x, self.cells.rows, self.blend.shares
+        degree = int((shares @ rows).sum(axis=1).argmax())
+        rungs = shares[degree] @ rows
+        radii = np.exp(rungs @ np.log(self.ladder.radii) / rungs.sum())
+        line, counts = x, rows
+        if self.ladder.period is not None:
+            line, counts = unrolled(x, self.ladder.period), np.tile(rows, 3)
+        below = np.concatenate([[0], counts.cumsum()])
+        held = below[line.searchsorted(x + radii)] - below[line.searchsorted(x - radii)]
+        return min(float(held @ rows / rows.sum() ** 2), 1.0), degree
+
+    def mean_at(self, x: Floats) -> Floats:
+        """μ at sorted x, quickly: where the cells pool many points, lines between them serve."""
+        if len(x) <= _REFITTED:
+            return self.family.mean(self.curve.values(x))
+        knots = np.concatenate([x[:1], self.cells.x, x[-1:]])
+        return np.interp(x, knots, self.family.mean(self.curve.values(knots)))
+
+
+def fit_series(series: Series, settings: Settings) -> Fitted:
+    """The averaged curve of a series whose y are of size 1 or so."""
+    for size in _RESOLUTIONS:
+        fitted = _fit_cells(series, pool_cells(series, size), settings)
+        if not (fitted.blend.leverage[fitted.cells.points > 1][3:-3] > _COARSE).any():
+            break
+    return fitted
+
+
+def first_fit(series: Series, cells: Cells, settings: Settings) -> tuple[Fitted, Squares]:
+    """The curve with no link and no correlation, and the squares that gave its noise."""
+    ladder, squares = build_ladder(cells, settings.period), squares_of(series, cells)
+    noise = local_noise(ladder, squares, _ROUNDING)
+    dispersions = noise.variances / cells.weights
+    curve = blend(ladder, cells.y, cells.weights, dispersions, INDEPENDENT, settings.degrees)
+    return Fitted(cells, ladder, curve, GAUSSIAN, noise, INDEPENDENT), squares
+
+
+def _fit_cells(series: Series, cells: Cells, settings: Settings) -> Fitted:
+    fitted, squares = first_fit(series, cells, settings)
+    ladder, noise = fitted.ladder, fitted.noise
+    for _ in range(4 if len(series.x) <= _REFITTED else 0):
+        # Where the noise is slight, most of a pseudo-residual is the curve's own bend.
+        refined = squares_of(series, cells, fitted.mean_at(series.x))
+        if refined.over(noise.variances).mean > 0.95 * squares.over(noise.variances).mean:
+            break
+        squares, noise = refined, local_noise(ladder, refined, _ROUNDING)
+        fitted = _refit(fitted._replace(noise=noise), cells.y, cells.weights, settings)
+
+    family = settings.family or (POISSON if _needs_log(fitted) else GAUSSIAN)
+    correlation = find_correlation(cells, noise.variances / cells.weights, settings.correlation)
+    fitted = fitted._replace(correlation=correlation)
+    if family != GAUSSIAN:
+        return _score(fitted, family, squares, settings)
+    return _refit(fitted, cells.y, cells.weights, settings) if correlation.is_found else fitted
+
+
+def _refit(fitted: Fitted, y: Floats, weights: Floats, settings: Settings) -> Fitted:
+    dispersions = fitted.noise.variances / fitted.cells.weights
+    ladder, family, eta = fitted.ladder, fitted.family, fitted.blend.eta
+    curve = blend(
+        ladder, y, weights, dispersions, fitted.correlation, settings.degrees, family, eta
+    )
+    return fitted._replace(blend=curve)
+
+
+def _needs_log(fitted: Fitted) -> bool:
+    """Whether the curve comes near zero, or its noise grows with it."""
+    mean, deviation = fitted.blend.eta, np.sqrt(fitted.noise.variances)
+    if fitted.noise.variances.max() <= _ROUNDING:
+        return False
+    is_near = mean < _NEAR_ZERO * deviation
+    if is_near @ fitted.cells.rows > 0.1 * fitted.cells.rows.sum():
+        return True
+    by_mean, fifth = deviation[mean.argsort()], max(len(mean) // 5, 1)
+    low, high = by_mean[:fifth].mean(), by_mean[-fifth:].mean()
+    return bool(high > _GROWTH * low and mean.max() > _GROWTH * mean.min())
+
+
+def _score(fitted: Fitted, family: Family, squares: Squares, settings: Settings) -> Fitted:
+    """Local scoring, from the curve that was fitted with no link."""
+    cells, ladder = fitted.cells, fitted.ladder
+    y = family.pulled_in(cells.y, cells.weights, int(cells.rows.sum()))
+    centre = y @ cells.weights / cells.weights.sum()
+    room = np.minimum(fitted.blend.stderr, 0.5 * min(centre, family.highest - centre))
+    room = np.maximum(room, min(y.min(), family.highest - y.max()))
+    eta = family.link(fitted.blend.eta.clip(room, family.highest - room))
+    fitted = fitted._replace(family=family, blend=fitted.blend._replace(eta=eta))
+    for attempt in range(_ROUNDS):
+        if attempt < 3:  # Later the noise is held still, so that the rounds settle.
+            noise, tilt = _dispersion(ladder, squares, family, family.mean(eta))
+            fitted = fitted._replace(noise=noise)
+        fitted = _refit(fitted, y, cells.weights / tilt, settings)
+        moved, eta = np.abs(fitted.blend.eta - eta), fitted.blend.eta
+        if attempt and (moved <= _SETTLED * fitted.blend.stderr).all():
+            break
+    return fitted
+
+
+def _dispersion(
+    ladder: Ladder, squares: Squares, family: Family, mean: Floats
+) -> tuple[Noise, Floats | float]:
+    """The noise as a multiple of V(μ), and the part of that multiple that is a power of μ."""
+    variance, freedom = family.variance(mean), squares.freedom
+    if family == BINOMIAL:
+        level = max(float(squares.values @ freedom / (variance @ freedom)), _ROUNDING)
+        return Noise(np.full(len(mean), level), float(freedom.sum())), 1.0
+    shapes = np.maximum(mean, 1e-3 * np.median(mean)) ** _POWERS[2:, None]
+    levels = (squares.values / shapes) @ freedom / freedom.sum() + _ROUNDING
+    shape = shapes[np.argmin(np.log(levels) + np.log(shapes) @ freedom / freedom.sum())]
+    noise = local_noise(ladder, squares.over(shape), _ROUNDING)
+    # A run of zeros shows no scatter, which does not make its mean certain.
+    least = 0.2 * squares.over(shape).mean
+    tilt = shape / np.maximum(mean, 1e-3 * np.median(mean))
+    return Noise(np.maximum(noise.variances, least) * tilt, noise.freedom), tilt

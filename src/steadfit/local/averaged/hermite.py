@@ -1,0 +1,57 @@
+"""The curve between and beyond the cells: a cubic that never overshoots, and then a line."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+
+
+class Hermite(NamedTuple):
+    """Values and slopes at knots. `free` holds the slopes before they were limited."""
+
+    x: Floats
+    y: Floats
+    tangents: Floats
+    free: Floats
+
+    @classmethod
+    def through(cls, x: Floats, y: Floats, period: float | None = None) -> "Hermite":
+        """Each slope is a parabola's, limited as Hyman (1983) does so that no gap holds a dive."""
+        if period is not None:
+            x, y = np.r_[x[-2:] - period, x, x[:2] + period], np.r_[y[-2:], y, y[:2]]
+        chords = np.diff(y) / np.diff(x)
+        free = np.gradient(y, x, edge_order=min(2, len(x) - 1))
+        before, after = np.r_[chords[0], chords], np.r_[chords, chords[-1]]
+        steepest = 3 * np.minimum(abs(before), abs(after)) * (before * after > 0)
+        return cls(x, y, np.sign(after) * (free * np.sign(after)).clip(0, steepest), free)
+
+    def locate(self, at: Floats) -> tuple[Integers, Floats, Floats]:
+        """Each point's interval, its share of the way along, and its distance beyond the knots."""
+        inside = at.clip(self.x[0], self.x[-1])
+        place = np.interp(inside, self.x, np.arange(len(self.x), dtype=np.float64))
+        index = np.minimum(place.astype(np.int64), len(self.x) - 2)
+        return index, place - index, at - inside
+
+    def values(self, at: Floats) -> Floats:
+        """The curve."""
+        return self.values_and_slopes(*self.locate(at))[0]
+
+    def values_and_slopes(
+        self, index: Integers, t: Floats, beyond: Floats
+    ) -> tuple[Floats, Floats]:
+        """The curve and its derivative, at points that have been located."""
+        widths, rises = np.diff(self.x), np.diff(self.y)
+        first, last = self.tangents[:-1] * widths, self.tangents[1:] * widths
+        a, b, c = (
+            first[index],
+            (3 * rises - 2 * first - last)[index],
+            (first + last - 2 * rises)[index],
+        )
+        slopes = (a + t * (2 * b + 3 * t * c)) / widths[index]
+        return self.y[index] + t * (a + t * (b + t * c)) + beyond * slopes, slopes
+
+    def doubts(self) -> Floats:
+        """How far the slope inside each interval may be off: by what the knots disagree on."""
+        chords = np.diff(self.y) / np.diff(self.x)
+        return np.asarray((abs(self.free[:-1] - chords) + abs(self.free[1:] - chords)) / 4)

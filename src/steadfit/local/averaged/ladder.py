@@ -1,0 +1,120 @@
+"""The candidate fits: a ladder of radii, from a few cells to all of them, and their average.
+
+Each candidate's risk at a cell is its deviance there plus Mallows' penalty on its leverage. The
+candidates are averaged with exponential weights, by their risk overall and their risk nearby, so
+the curve can be smooth in one place and detailed in another.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit.local.averaged.passes import fading_sums, fit_radii
+from steadfit.local.series import Cells
+
+_RATIO = 1.4  # Between one rung's radius and the next.
+_FEWEST_CELLS = 4
+_BEYOND = (1.35, 1.9, 4.0)  # The top rungs, as multiples of the radius that holds every cell.
+#: How far a radius follows the spacing of the points: 0 is a fixed bandwidth, and 1 is a span.
+_SPACING = 0.4
+_PAST_THIRD = 1.3  # A window reaches this far past the third nearest cell, which fixes a parabola.
+_TEMPERATURE = 4.0  # The risk that divides a candidate's weight by e.
+_NEARBY = 1.0  # The distance over which risks fade by e, in typical radii.
+_OVERALL = 0.15  # The share that the risk far away still counts for,
+_MOST_OVERALL = 8.0  # though never for more than about this much.
+
+
+class Ladder(NamedTuple):
+    """`radii` has a line for each rung and a column for each cell."""
+
+    x: Floats
+    radii: Floats
+    period: float | None
+
+    def fit(self, y: Floats, weights: Floats, variances: Floats) -> Floats:
+        """The table of `fit_radii`, for cells whose y have these weights and variances."""
+        cells = np.array([self.x, y, weights, weights**2 * variances])
+        if self.period is None:
+            return fit_radii(cells, 0, self.radii)
+        cells = np.tile(cells, 3)
+        cells[0] = unrolled(self.x, self.period)
+        return fit_radii(cells, len(self.x), self.radii)
+
+    def shares(self, risks: Floats, radii: Floats) -> Floats:
+        """Each candidate's weight at each cell, from its risk and its radius there."""
+        risks = risks - risks.min(axis=0)
+        overall = risks.sum(axis=1)
+        overall -= overall.min()
+        shares = _softmin(overall[:, None])
+        far = _MOST_OVERALL * np.log1p(_OVERALL * overall / _MOST_OVERALL)[:, None]
+        for _ in range(P["rounds"]):
+            reach = _NEARBY * np.exp((shares * np.log(radii)).sum(axis=0))
+            shares = _softmin(far + self._nearby(risks, reach))
+        return shares
+
+    def _nearby(self, values: Floats, reach: Floats) -> Floats:
+        """Sums of the values around each cell, by a weight that is 1 there and fades smoothly."""
+        x, count, values = self.x, len(self.x), np.ascontiguousarray(values.T)
+        if self.period is not None:
+            x, reach, values = unrolled(x, self.period), np.tile(reach, 3), np.tile(values, (3, 1))
+        decay = np.exp(-4 * np.diff(x) / (reach[1:] + reach[:-1]))
+        sums = fading_sums(fading_sums(values, decay), decay)
+        sums *= 2 / fading_sums(np.ones((len(x), 1)), decay)
+        return (sums if self.period is None else sums[count:-count]).T
+
+
+P = {"rounds": 1}
+
+
+def build_ladder(cells: Cells, period: float | None) -> Ladder:
+    """The ladder for at least two cells."""
+    x, count = cells.x, len(cells.x)
+    line, points = x, cells.points
+    if period is not None:
+        line, points = unrolled(x, period), np.tile(points, 3)
+    ranks = points.cumsum() - points / 2
+    fewest, most = min(_FEWEST_CELLS / count, 0.5), 1.0
+    spans = np.geomspace(fewest, most, 1 + round(np.log(most / fewest) / np.log(_RATIO)))
+    radii = np.array([_radius(line, ranks, span * cells.points.sum(), x) for span in spans])
+    typical = np.exp(np.log(radii) @ cells.points / cells.points.sum())[:, None]
+    radii = typical * (radii / typical) ** _SPACING
+    if period is None:
+        radii = np.vstack([radii, np.outer(_BEYOND, radii[-1])])
+        radii[-1] = np.maximum(radii[-1], _BEYOND[-1] * (x[-1] - x[0]))
+    third = _radius(line, np.arange(len(line), dtype=np.float64), 2.0, x)
+    least = _PAST_THIRD * np.maximum(third, _third_nearest(line, x))
+    return Ladder(x, np.maximum(radii, least), period)
+
+
+def span_ladder(cells: Cells, span: float, period: float | None) -> Ladder:
+    """The one rung whose windows each hold this share of the rows."""
+    x, rows = cells.x, cells.rows
+    line, rows = (x, rows) if period is None else (unrolled(x, period), np.tile(rows, 3))
+    radius = _radius(line, rows.cumsum() - rows / 2, min(span, 1) * cells.rows.sum(), x)
+    return Ladder(x, radius[None] * np.sqrt(max(span, 1)), period)
+
+
+def unrolled(x: Floats, period: float) -> Floats:
+    """Periodic x with a turn before it and a turn after."""
+    return np.concatenate([x - period, x, x + period])
+
+
+def _radius(x: Floats, ranks: Floats, size: float, at: Floats) -> Floats:
+    """The radius about `at` that holds `size` of the ranks, which rise smoothly along x."""
+    size = min(size, ranks[-1] - ranks[0])
+    starts = np.append(ranks[ranks < ranks[-1] - size], ranks[-1] - size)
+    left, right = np.interp(starts, ranks, x), np.interp(starts + size, ranks, x)
+    radius = np.interp(at, (left + right) / 2, (right - left) / 2)
+    return np.asarray(np.maximum(radius, np.maximum(right[0] - at, at - left[-1])))
+
+
+def _third_nearest(x: Floats, at: Floats) -> Floats:
+    padded, place = np.concatenate([[-np.inf] * 2, x, [np.inf] * 2]), x.searchsorted(at)
+    distances = np.sort(np.abs(padded[place + np.arange(5)[:, None]] - at), axis=0)
+    return np.asarray(distances[min(2, len(x) - 1)])
+
+
+def _softmin(risks: Floats) -> Floats:
+    weights = np.exp(np.maximum((risks.min(axis=0) - risks) / _TEMPERATURE, -60))
+    return np.asarray(weights / weights.sum(axis=0))

@@ -1,0 +1,102 @@
+"""Says in plain words what was decided about a curve."""
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit._base.text import count, listing
+from steadfit.local.averaged.fitting import Fitted
+from steadfit.local.families import BINOMIAL, POISSON
+from steadfit.local.series import Series
+
+NOT_ROBUST = "y has two values, so no row is an outlier: robust=True was not applied."
+_LINKS = {
+    BINOMIAL: "The curve is a probability: it was fitted with a logit link, and stays within 0 to 1.",
+    POISSON: "y is never negative, so its mean was fitted with a log link, and stays above zero.",
+}
+_FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
+_CYCLE_SHARE = 0.25  # Of the variance about the trend, in one frequency.
+_MOST_STEPS = 1 << 16  # Of the series, in which a season is looked for.
+_NARROWEST_LEVERAGE = 0.5  # The mean weight of a cell in its own fit, near the lowest rung.
+_LINE_FREEDOM = 2.6
+
+
+def set_aside(values: Floats) -> list[str]:
+    """The note on gross outliers, if there were any."""
+    if not len(values):
+        return []
+    farthest = values[np.argsort(-np.abs(values - np.median(values)), kind="stable")]
+    shown = listing([f"{value:.6g}" for value in farthest[:5]])
+    were = (
+        "was set aside as a gross outlier"
+        if len(values) == 1
+        else "were set aside as gross outliers"
+    )
+    among = "y =" if len(values) <= 5 else "among them y ="
+    return [f"{count(len(values), 'row')} {were} ({among} {shown}). robust=False keeps every row."]
+
+
+def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
+    """The notes on the link, the correlation, the search and a season."""
+    said = [_LINKS[fitted.family]] if fitted.family in _LINKS else []
+    if fitted.correlation.is_found:
+        said.append(_correlation(series, fitted, is_chosen))
+    leverage = fitted.blend.leverage
+    if (
+        is_chosen
+        and fitted.ladder.period is None
+        and leverage.sum() < _LINE_FREEDOM < len(leverage)
+    ):
+        scale = " on the scale of the link" * (fitted.family in _LINKS)
+        said.append(
+            f"The widest span in the search fits best: the curve is close to a straight line{scale}."
+        )
+    elif is_chosen and leverage.mean() > _NARROWEST_LEVERAGE:
+        said.append(
+            "The narrowest span in the search fits best: the curve follows y at almost every x, "
+            "and finer detail may be missing."
+        )
+    if fitted.ladder.period is None and (steps := _season(series)):
+        said.append(
+            f"y has a seasonal pattern that repeats about every {steps:.3g} steps of x: "
+            "stl would separate it from the trend."
+        )
+    return said
+
+
+def _correlation(series: Series, fitted: Fitted, is_chosen: bool) -> str:
+    allow = "the span and the band allow" if is_chosen else "the band allows"
+    x, y = series.x[:_MOST_STEPS], series.y[:_MOST_STEPS]
+    residuals = (y - fitted.mean_at(x)) * np.sqrt(series.weights[:_MOST_STEPS])
+    rho = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1.0)
+    if rho < 0.1 and series.rows.mean() > 1.5:
+        return f"The noise is correlated among rows with the same x, and {allow} for that."
+    return (
+        f"The noise is serially correlated (a correlation of about {rho:.2f} between neighbouring "
+        f"rows), and {allow} for that."
+    )
+
+
+def _season(series: Series) -> float:
+    """The steps in a cycle that stands out of an evenly spaced series, or zero."""
+    x, y = series.x[:_MOST_STEPS], series.y[:_MOST_STEPS]
+    if len(x) < _FEWEST_CYCLES * 2 * _SHORTEST_CYCLE:
+        return 0.0
+    gaps = np.diff(x[:512])
+    step = np.median(gaps)
+    size = (x[-1] - x[0]) / step
+    if np.mean(np.abs(gaps / step - 1) < 0.12) < 0.6 or size > 2 * len(x):  # Months differ by 11%.
+        return 0.0
+    step = gaps[np.abs(gaps / step - 1) < 0.12].mean()
+    size = round((x[-1] - x[0]) / step) + 1
+    even = np.interp(np.linspace(x[0], x[-1], size), x, y)
+    even -= np.linspace(even[0], even[-1], size)
+    length = 1 << (2 * size - 1).bit_length()
+    power = np.abs(np.fft.rfft((even - even.mean()) * np.hanning(size), length)) ** 2
+    # The window spreads a cycle over two of the series' own frequencies on each side.
+    width, lowest = round(1.5 * length / size), round(_FEWEST_CYCLES * length / size)
+    peak = lowest + int(power[lowest : int(length / _SHORTEST_CYCLE) + 2].argmax())
+    around = power[max(peak - 6 * width, lowest // 2) : peak + 6 * width]
+    is_summit = power[peak] >= power[peak - width : peak].max()
+    is_sharp = power[peak] > (12 + 2 * np.log(size)) * np.median(around)
+    is_large = power[peak - width : peak + width + 1].sum() > _CYCLE_SHARE * power[lowest:].sum()
+    return length / peak if is_summit and is_sharp and is_large else 0.0

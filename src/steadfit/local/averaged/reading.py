@@ -1,0 +1,124 @@
+"""Reads a fitted curve, its slope and their standard errors at any x."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats
+from steadfit.local.averaged.blend import candidates
+from steadfit.local.averaged.cleaning import Rows
+from steadfit.local.averaged.fitting import Fitted
+from steadfit.local.averaged.hermite import Hermite
+from steadfit.local.averaged.ladder import span_ladder, unrolled
+from steadfit.local.families import GAUSSIAN
+from steadfit.local.lowess import lowess
+
+_DRAWN = 199  # The steps in which a curve is drawn.
+
+
+class Reading(NamedTuple):
+    """On the scale of the link. `freedom` belongs to the cells at `knots`, and the rest to `at`."""
+
+    at: Floats
+    eta: Floats
+    stderr: Floats
+    slope: Floats
+    slope_stderr: Floats
+    knots: Floats
+    freedom: Floats
+    setting: tuple[float, int]  # The span and the degree.
+
+    def quantile(self, level: float) -> Floats:
+        """The multiple of a standard error that gives an interval of this level."""
+        from scipy.special import stdtrit  # Slow to import.
+
+        coarse = slice(None, None, 1 + len(self.knots) // 64)  # The quantile is slow to compute.
+        freedom = self.freedom[coarse]
+        if self.freedom.min() == self.freedom.max():
+            freedom = freedom[:1]
+        multiples = stdtrit(freedom, (1 + level) / 2)
+        return np.asarray(np.interp(self.at, self.knots[coarse][: len(freedom)], multiples))
+
+
+def read_average(fitted: Fitted, at: Floats) -> Reading:
+    """The averaged curve."""
+    curve, blend = fitted.curve, fitted.blend
+    index, share, beyond = located = curve.locate(_in_turn(fitted, at))
+    eta, slope = curve.values_and_slopes(*located)
+    stderr, slope_stderr = _errors_at(fitted, blend.stderr, blend.slope_stderr, at)
+    # Between and beyond the cells, an error in the slope adds up with the distance.
+    doubt, away = curve.doubts()[index], share * (1 - share)
+    drift = np.hypot(doubt, slope_stderr) * away * np.diff(curve.x)[index]
+    stderr = np.sqrt(stderr**2 + drift**2 + (beyond * slope_stderr) ** 2)
+    slope_stderr = np.hypot(slope_stderr, 4 * away * doubt)
+    return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), fitted.setting)
+
+
+def read_span(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) -> Reading:
+    """The exact local regression at a given span. Its distance from the average is its bias."""
+    cells, family, period = fitted.cells, fitted.family, fitted.ladder.period
+    ladder = span_ladder(cells, span, period)
+    # A span's radius has a kink at every row, so the slope is taken over a step of the drawing.
+    step = min((rows.x[-1] - rows.x[0]) / _DRAWN, float(np.median(ladder.radii)) / 4)
+    at_turn = _in_turn(fitted, at)
+    places = np.concatenate([at_turn, cells.x])
+    fits = _exact(fitted, rows, np.add.outer([0, -step, step], places).ravel(), span, degree)
+    eta, before, after = fits.reshape(3, -1)
+    slope, count = (after - before) / (2 * step), len(at)
+
+    gain = family.variance(family.mean(fitted.blend.eta))
+    variances = fitted.noise.variances / cells.weights / gain
+    degrees = slice(degree, degree + 1)
+    own = candidates(ladder, cells.y, cells.weights * gain, variances, fitted.correlation, degrees)
+    average = read_average(fitted, at)
+    stderr, slope_stderr = _errors_at(
+        fitted, np.sqrt(own.variance[0]), np.sqrt(own.slope_variance[0]), at
+    )
+    beyond = fitted.curve.locate(at_turn)[2]
+    return average._replace(
+        eta=eta[:count],
+        stderr=np.sqrt(stderr**2 + (eta[:count] - average.eta) ** 2 + (beyond * slope_stderr) ** 2),
+        slope=slope[:count],
+        slope_stderr=np.hypot(slope_stderr, slope[:count] - average.slope),
+        setting=(float(span), degree),
+    )
+
+
+def _exact(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) -> Floats:
+    x, y, weights = rows
+    if fitted.family != GAUSSIAN:
+        mean = fitted.mean_at(x)
+        gain = fitted.family.variance(mean)
+        y, weights = (
+            fitted.family.link(mean) + (y - mean) / gain,
+            gain * (1 if weights is None else weights),
+        )
+    if (period := fitted.ladder.period) is not None:
+        x, y, span = unrolled(x, period), np.tile(y, 3), span / 3
+        weights = None if weights is None else np.tile(weights, 3)
+    return lowess(x, y, span=span, degree=degree, robust_iterations=0, weights=weights, at=at)
+
+
+def _in_turn(fitted: Fitted, at: Floats) -> Floats:
+    """Periodic x, moved into the turn that starts at the first cell."""
+    first, period = fitted.cells.x[0], fitted.ladder.period
+    return at if period is None else first + np.mod(at - first, period)
+
+
+def _errors_at(
+    fitted: Fitted, stderr: Floats, slope_stderr: Floats, at: Floats
+) -> tuple[Floats, Floats]:
+    curve = Hermite.through(fitted.cells.x, stderr, fitted.ladder.period)
+    inside = _in_turn(fitted, at).clip(curve.x[0], curve.x[-1])
+    slopes = np.interp(at, fitted.cells.x, slope_stderr, period=fitted.ladder.period)
+    return curve.values(inside), slopes
+
+
+def _freedom(fitted: Fitted) -> tuple[Floats, Floats]:
+    x = fitted.cells.x
+    freedom = 1 / (
+        1 / np.broadcast_to(fitted.noise.freedom, len(x)) + 1 / fitted.correlation.freedom
+    )
+    if fitted.ladder.period is not None:  # The band must meet itself.
+        freedom = np.full(len(x), np.median(freedom))
+    return x, np.maximum(freedom, 2.0)

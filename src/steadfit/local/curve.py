@@ -1,0 +1,194 @@
+"""The mean of y along x with its band and slope, with nothing left for the caller to choose.
+
+Gross outliers are set aside, and `averaged` fits the rest. A given span is fitted exactly instead,
+and the averaged curve then supplies its noise and its bias.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.errors import InputError
+from steadfit._base.inputs import Floats, Integers, one_of, positive
+from steadfit._base.interval import check_request
+from steadfit._base.order import gather, sort_with_order
+from steadfit._base.outliers import centre_and_spread
+from steadfit._base.text import count
+from steadfit.local.averaged import notes
+from steadfit.local.averaged.cleaning import Rows, follow_bulk, without_gross
+from steadfit.local.averaged.fitting import Settings, fit_series
+from steadfit.local.averaged.reading import Reading, read_average, read_span
+from steadfit.local.correlation import CORRELATIONS
+from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
+from steadfit.local.series import pool_ties
+
+_FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
+_LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.
+_NO_ROWS: Integers = np.empty(0, np.int64)
+
+
+class Estimate(NamedTuple):
+    """A curve and its slope, with pointwise bounds, at each place that was asked for.
+
+    Where they were chosen, `span` and `degree` are those of the fits that count most.
+    """
+
+    fit: Floats
+    lower: Floats
+    upper: Floats
+    slope: Floats
+    slope_lower: Floats
+    slope_upper: Floats
+    span: float
+    degree: int
+    notes: list[str]
+    set_aside: Integers = _NO_ROWS
+
+
+def mean_curve(
+    x: Floats,
+    y: Floats,
+    at: Floats,
+    *,
+    weights: Floats | None = None,
+    span: float | None = None,
+    degree: int | None = None,
+    robust: bool | str = "auto",
+    family: str = "auto",
+    correlation: str | None = "auto",
+    period: float | None = None,
+    level: float = 0.95,
+) -> Estimate:
+    """The curve of `steadfit.smooth`, which documents the settings, for finite vectors.
+
+    The weights are positive, and a y of two values is coded 0 and 1.
+    """
+    _check_settings(span, degree, robust, family, correlation, period, level)
+    if len(x) < _FEWEST_ROWS:
+        raise InputError(f"A curve needs at least {_FEWEST_ROWS} rows, not {len(x)}.")
+    if period is not None:
+        x, at = _wrapped(x, period), _wrapped(at, period)
+    order, rows = _in_order(x, y, weights)
+    if rows.x[0] == rows.x[-1]:
+        raise InputError(f"x is the same in all {count(len(x), 'row')}: a curve needs two values.")
+
+    link, bounds = _families(rows.y, family)
+    is_binary = bounds == BINOMIAL and _is_binary(rows.y)
+    origin, unit = _units(rows.y, bounds)
+    start, length = rows.x[0], _power_of_two(rows.x[-1] / 2 - rows.x[0] / 2)
+    rows = Rows((rows.x - start) / length, (rows.y - origin) / unit, rows.weights)
+    degrees = slice(1, 3) if degree is None else slice(degree, degree + 1)
+    settings = Settings(link, degrees, correlation, period and period / length)
+
+    said, aside = [], _NO_ROWS
+    if robust == "auto" and not is_binary:
+        rows, aside = without_gross(rows, settings, never_negative=bounds != GAUSSIAN)
+        said += notes.set_aside(y[order[aside]])
+    elif robust and is_binary:
+        said.append(notes.NOT_ROBUST)
+    elif robust:
+        settings = settings._replace(family=link or GAUSSIAN)
+        rows = follow_bulk(rows, settings)
+    series = pool_ties(*rows)
+    fitted = fit_series(series, settings)
+
+    at = (at - start) / length
+    if span is None:
+        reading = read_average(fitted, at)
+    else:
+        reading = read_span(fitted, rows, at, span, 1 if degree is None else degree)
+    said += notes.describe(series, fitted, is_chosen=span is None)
+    values, slopes = _bounded(reading, fitted.family, level)
+    values = [(origin + unit * part).clip(bounds.lowest, bounds.highest) for part in values]
+    slopes = [part * (unit / length) for part in slopes]
+    if fitted.family != bounds:
+        slopes[0][values[0] == bounds.lowest] = 0.0
+        slopes[1:] = np.minimum(slopes[1], slopes[0]), np.maximum(slopes[2], slopes[0])
+    fit, lower, upper = values
+    slope, least, most = slopes
+    positions = np.sort(order[aside])
+    return Estimate(fit, lower, upper, slope, least, most, *reading.setting, said, positions)
+
+
+def _check_settings(
+    span: float | None,
+    degree: int | None,
+    robust: bool | str,
+    family: str,
+    correlation: str | None,
+    period: float | None,
+    level: float,
+) -> None:
+    for value, name in ((span, "span"), (period, "period")):
+        if value is not None:
+            positive(value, name)
+    one_of(degree, "degree", (None, 0, 1, 2))
+    one_of(robust, "robust", ("auto", True, False))
+    one_of(family, "family", ("auto", *FAMILIES))
+    one_of(correlation, "correlation", CORRELATIONS)
+    check_request(level)
+
+
+def _wrapped(x: Floats, period: float) -> Floats:
+    """x in [0, period), rounded so that the same phase in different turns is tied."""
+    grain = _power_of_two(period) * 2.0**-36
+    phase = np.round(np.mod(x, period) / grain) * grain
+    return np.where(phase > period - grain, 0.0, phase)
+
+
+def _in_order(x: Floats, y: Floats, weights: Floats | None) -> tuple[Integers, Rows]:
+    """The rows by x. Ties are shuffled, so that a table sorted by y shows no runs in them."""
+    order, ordered = sort_with_order(x)
+    if (ordered[1:] == ordered[:-1]).any():
+        ranks = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
+        draws = np.random.default_rng(0).random(len(x))
+        order = order[sort_with_order(ranks + draws / 2)[0]]
+    if weights is not None:
+        weights = np.maximum(gather(weights, order) / weights.max(), _LIGHTEST)
+        weights /= weights.mean()
+    return order, Rows(ordered, gather(y, order), weights)
+
+
+def _families(y: Floats, family: str) -> tuple[Family | None, Family]:
+    """The link, or None if it is still open, and the family whose range holds the curve."""
+    if family != "auto":
+        FAMILIES[family].check(y)
+        return FAMILIES[family], FAMILIES[family]
+    lowest, highest = y.min(), y.max()
+    if lowest < 0:
+        return GAUSSIAN, GAUSSIAN
+    if (lowest, highest) == (0, 1) and _is_binary(y):
+        return BINOMIAL, BINOMIAL
+    return None if lowest < highest else GAUSSIAN, POISSON
+
+
+def _is_binary(y: Floats) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def _units(y: Floats, bounds: Family) -> tuple[float, float]:
+    """An origin and a unit that bring y near 1. A range keeps its ends."""
+    if bounds == BINOMIAL:
+        return 0.0, 1.0
+    centre, spread = map(float, centre_and_spread(y[:: 1 + len(y) // 1024]))
+    if bounds == GAUSSIAN:
+        return centre, _power_of_two(spread or abs(centre))
+    return 0.0, _power_of_two(spread or centre)
+
+
+def _power_of_two(size: float) -> float:
+    return math.ldexp(1.0, math.frexp(size)[1] - 1)
+
+
+def _bounded(reading: Reading, family: Family, level: float) -> tuple[list[Floats], list[Floats]]:
+    """The fit and the slope in y's terms, each with its bounds."""
+    eta, multiple = reading.eta, reading.quantile(level)
+    margin = family.margin(multiple * reading.stderr)
+    values = [family.mean(part) for part in (eta, eta - margin, eta + margin)]
+    gain = family.variance(values[0])
+    slope, spread = gain * reading.slope, reading.slope_stderr
+    if family != GAUSSIAN:  # The slope of μ is V(μ)·η′, and both factors are uncertain.
+        doubt = (family.variance(values[2]) - family.variance(values[1])) / (2 * multiple)
+        spread = np.hypot(gain * spread, doubt * reading.slope)
+    return values, [slope, slope - multiple * spread, slope + multiple * spread]

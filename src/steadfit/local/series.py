@@ -1,0 +1,92 @@
+"""Rows along one sorted feature, pooled: first where they tie, and then into cells of neighbours."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+
+_EVERY_POINT = 2.5  # Pooling fewer points than this to a cell would save little.
+_TIED = 1e-9  # Of the usual spread of x. Across a smaller step, a slope would be rounding error.
+
+
+class Series(NamedTuple):
+    """Distinct x in ascending order, each with the weighted mean of its rows' y."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    rows: Floats  # How many rows each point holds,
+    within: Floats  # and their weighted sum of squares about its mean.
+
+
+class Cells(NamedTuple):
+    """Runs of neighbouring points, each at its weighted mean x and y."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    rows: Floats
+    points: Floats  # How many points each cell holds,
+    starts: Integers  # and the first of them.
+
+    def total(self, values: Floats) -> Floats:
+        """Each cell's sum of values that belong to the points."""
+        return np.add.reduceat(values, self.starts)
+
+
+def pool_ties(x: Floats, y: Floats, weights: Floats | None) -> Series:
+    """The series of rows that are sorted by x."""
+    ones, is_new = np.ones(len(x)), x[1:] != x[:-1]
+    if is_new.all():
+        return Series(x, y, ones if weights is None else weights, ones, np.zeros(len(x)))
+    starts = np.flatnonzero(np.concatenate([[True], is_new]))
+    rows, weights = np.diff(starts, append=len(x)), ones if weights is None else weights
+    mass = np.add.reduceat(weights, starts)
+    means = np.add.reduceat(weights * y, starts) / mass
+    within = np.add.reduceat(weights * (y - means.repeat(rows)) ** 2, starts)
+    return Series(x[starts], means, mass, rows.astype(np.float64), within)
+
+
+def pool_cells(series: Series, size: int) -> Cells:
+    """About `size` cells of equal numbers of points, split further where the points are sparse."""
+    x, count = series.x, len(series.x)
+    if count <= _EVERY_POINT * size:
+        starts = np.arange(count)
+    else:
+        starts = np.arange(0, count, -(-count // size))
+        widths = x[np.append(starts[1:], count) - 1] - x[starts]
+        edges = np.linspace(x[0], x[-1], size, endpoint=False)
+        splits = x.searchsorted(edges)
+        is_wide = widths[starts.searchsorted(splits, "right") - 1] > 2 * (edges[1] - edges[0])
+        starts = np.union1d(starts, splits[is_wide])
+    spread = x[-1 - count // 4] - x[count // 4]
+    starts = starts[(x[starts] - x[starts - 1] > _TIED * spread) | (starts == 0)]
+    weights = np.add.reduceat(series.weights, starts)
+    points = np.diff(starts, append=count)
+    centres = np.add.reduceat(series.weights * x, starts) / weights
+    return Cells(
+        centres.clip(x[starts], x[starts + points - 1]),
+        np.add.reduceat(series.weights * series.y, starts) / weights,
+        weights,
+        np.add.reduceat(series.rows, starts),
+        points.astype(np.float64),
+        starts,
+    )
+
+
+def pseudo_squares(x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Each point's estimate of σ², from its distance to the line through its two neighbours.
+
+    These are the pseudo-residuals of Gasser, Sroka and Jennen-Steinmetz (1986), which need no
+    fitted curve. The end points repeat their neighbours'.
+    """
+    squares = np.zeros(len(x))
+    if len(x) > 2:
+        left = (x[2:] - x[1:-1]) / (x[2:] - x[:-2])
+        right = 1 - left
+        distance = left * y[:-2] + right * y[2:] - y[1:-1]
+        variance = left**2 / weights[:-2] + 1 / weights[1:-1] + right**2 / weights[2:]
+        squares[1:-1] = distance**2 / variance
+        squares[0], squares[-1] = squares[1], squares[-2]
+    return squares
