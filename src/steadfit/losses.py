@@ -1,14 +1,127 @@
-"""The Huber and bisquare losses: value, derivative and weight.
+"""Every loss ρ(u), for a residual u in scales: its value, ψ = ρ′, ψ′ and the weight ψ/u.
 
-The compiled formulas take one float or SIMD lanes alike.
+Python holds a loss as a `Loss`. Compiled code gets its three fields, `*loss`, and calls `rho`,
+`psi`, `psi_prime` and `irls_weight`, which take one float or SIMD lanes alike.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.inputs import Floats, as_floats, frozen, positive, require_finite
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import Lanes
+from steadfit._base.lanes import WIDTH, Lanes, load_first, store_first, where
+
+HUBER, BISQUARE = range(2)
+#: The bisquare's cut-off, in scales, for 95% efficiency, as `lmrob` rounds it.
+BISQUARE_95 = 4.685061
+_VALUE, _PSI, _PSI_PRIME, _WEIGHT = range(4)
+
+
+class Loss(NamedTuple):
+    """A loss whose curvature at zero is 1. Its methods take an array of u, of any shape."""
+
+    code: int  #: The family of formulas: `HUBER` or `BISQUARE`.
+    threshold: float  #: Beyond this |u|, ψ′ is zero.
+    tilt: float = 0.0  #: The slope of a line that is added to a Huber loss.
+
+    def value(self, u: ArrayLike) -> Floats:
+        """ρ(u)."""
+        return self._apply(_VALUE, u)
+
+    def psi(self, u: ArrayLike) -> Floats:
+        """ψ(u) = ρ′(u)."""
+        return self._apply(_PSI, u)
+
+    def psi_prime(self, u: ArrayLike) -> Floats:
+        """ψ′(u)."""
+        return self._apply(_PSI_PRIME, u)
+
+    def weight(self, u: ArrayLike) -> Floats:
+        """(ψ(u) − ψ(0))/u: a row's weight in iteratively reweighted least squares."""
+        return self._apply(_WEIGHT, u)
+
+    def _apply(self, formula: int, u: ArrayLike) -> Floats:
+        values = np.asarray(u, dtype=np.float64)
+        result = np.empty(values.shape)
+        _pointwise(formula, frozen(values.ravel()), *self, result.ravel())
+        return result
+
+
+#: u²/2, the loss of least squares.
+SQUARED = Loss(HUBER, math.inf)
+
+
+def huber(threshold: float) -> Loss:
+    """u²/2 up to `threshold`, and a straight line beyond."""
+    return Loss(HUBER, float(threshold))
+
+
+def bisquare(cutoff: float) -> Loss:
+    """Tukey's loss, c²/6·(1 − (1 − u²/c²)³) up to the `cutoff` c, and level beyond."""
+    return Loss(BISQUARE, float(cutoff))
+
+
+def smoothed_pinball(quantile: float) -> Loss:
+    """u·(q − [u < 0]) averaged over a window of width 1, up to a constant."""
+    return Loss(HUBER, 0.5, float(quantile) - 0.5)
+
+
+@inner
+def rho(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+    """ρ(u)."""
+    if code == BISQUARE:
+        return bisquare_value(u * (1.0 / threshold)) * (threshold * threshold / 6.0)
+    return huber_value(u, threshold) + tilt * u
+
+
+@inner
+def psi(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+    """ψ(u)."""
+    clipped = huber_slope(u, threshold)
+    return clipped * bisquare_weight(u * (1.0 / threshold)) if code == BISQUARE else clipped + tilt
+
+
+@inner
+def psi_prime(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+    """ψ′(u)."""
+    if code == BISQUARE:
+        return bisquare_curvature(u * (1.0 / threshold))
+    return where(abs(u) < threshold, 1.0, 0.0)
+
+
+@inner
+def irls_weight(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+    """(ψ(u) − ψ(0))/u."""
+    if code == BISQUARE:
+        return bisquare_weight(u * (1.0 / threshold))
+    return where(abs(u) < threshold, 1.0, threshold / abs(u))
+
+
+@inner
+def scale_score(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+    """uψ − ρ, which is −∂/∂σ of σρ(r/σ). The line beyond the threshold cancels without rounding."""
+    clipped = huber_slope(u, threshold)
+    return clipped * psi(u, code, threshold, tilt) - rho(clipped, code, threshold, tilt)
+
+
+@compiled
+def _pointwise(
+    formula: int, values: Floats, code: int, threshold: float, tilt: float, result: Floats
+) -> None:
+    for i in range(0, len(values), WIDTH):
+        u = load_first(values, i, len(values) - i)
+        if formula == _VALUE:
+            u = rho(u, code, threshold, tilt)
+        elif formula == _PSI:
+            u = psi(u, code, threshold, tilt)
+        elif formula == _PSI_PRIME:
+            u = psi_prime(u, code, threshold, tilt)
+        else:
+            u = irls_weight(u, code, threshold, tilt)
+        store_first(result, i, u, len(values) - i)
 
 
 @inner

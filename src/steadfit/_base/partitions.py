@@ -29,10 +29,10 @@ def partitions_of(collection: Any) -> list[Any]:
     return list(collection.simplify().to_delayed(optimize_graph=False))
 
 
-def aligned(X: Any, **columns: Any) -> list[tuple[Any, ...]]:
-    """Each partition of X with the same rows of each of `columns`, which may be None."""
+def aligned(X: Any, columns: Sequence[tuple[str, Any]]) -> list[tuple[Any, ...]]:
+    """Each partition of X with the same rows of each of the named `columns`, which may be None."""
     parts = [partitions_of(X)]
-    for name, column in columns.items():
+    for name, column in columns:
         if column is None:
             parts.append([None] * len(parts[0]))
             continue

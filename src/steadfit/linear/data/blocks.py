@@ -25,14 +25,23 @@ from steadfit._base.lanes import (
     totals,
     where,
 )
+from steadfit._base.outliers import EPSILON
 from steadfit._base.products import scratch
-from steadfit.losses import huber_slope
+from steadfit.losses import irls_weight, psi, psi_prime, scale_score
+
+#: (flat, step, offsets, shifts, multipliers), where X[i, j] is `flat[i * step + offsets[j]]`.
+#: `shifts` holds the columns' centres and their gains. Empty `multipliers` stand for ones.
+Layout = tuple[Floats, int, Integers, Floats, Floats]
 
 BLOCK = 256
 #: Lines are padded to a multiple of this many values, and a block to a multiple of 4 lines.
 STRIP = 4 * WIDTH
 _LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache sets.
-_FAR = 1e3
+#: A y beyond this many of its units is so large that its rounding could hide the other rows.
+FAR = 1e3
+_ROUNDING = 8 * EPSILON  # How near to a far y, as a share of it, a fit can be sure to come.
+#: The number of totals that `score_rows` adds to.
+TOTALS = 5
 
 
 @inner
@@ -42,24 +51,20 @@ def weights_at(weights: Floats, i: int, left: int) -> Lanes:
 
 
 @inner
-def _fill(
-    flat: Floats, step: int, offsets: Integers, shifts: Floats, count: int, block: Floats, top: int
-) -> None:
-    """Copy `count` rows into `block`, below `top` lines of ones.
-
-    X[i, j] is `flat[i * step + offsets[j]]`. `shifts` holds the columns' centres and their gains.
-    """
+def _fill(layout: Layout, start: int, count: int, terms: int, block: Floats) -> None:
+    """Set `block` to the z of `count` rows from `start`."""
+    flat, step, offsets, shifts, multipliers = layout
+    top, begin = terms - len(offsets), start * step
     for i in range(0, count * top, WIDTH):
         store(block, i, 1.0)
     if step == 1:
         for j in range(len(offsets)):
-            centre, gain, offset = shifts[0, j], shifts[1, j], offsets[j]
+            centre, gain, offset = shifts[0, j], shifts[1, j], begin + offsets[j]
             for i in range(0, count, WIDTH):
                 prefetch(flat, offset + i + BLOCK)
                 values = (load_first(flat, offset + i, count - i) - centre) * gain
                 store_first(block, (top + j) * _LINE + i, values, count - i)
-        return
-    for top_row in range(0, count, STRIP):
+    for top_row in range(0, 0 if step == 1 else count, STRIP):
         j = ahead = 0
         while j < len(offsets):
             run = min(WIDTH, len(offsets) - j)  # The columns that lie side by side.
@@ -67,15 +72,20 @@ def _fill(
                 run -= 1
             for i in range(top_row, min(top_row + STRIP, count), WIDTH):
                 for part in range(WIDTH):  # A later strip, in the order of memory.
-                    prefetch(flat, (top_row + 2 * STRIP) * step + ahead + part * WIDTH)
+                    prefetch(flat, begin + (top_row + 2 * STRIP) * step + ahead + part * WIDTH)
                 ahead += WIDTH * WIDTH
                 k = np.uint64(j)
-                for values in load_columns(flat, i * step + offsets[j], step, count - i, run):
+                corner = begin + i * step + offsets[j]
+                for values in load_columns(flat, corner, step, count - i, run):
                     if k < np.uint64(j + run):
                         line = np.int64(k) + top
                         store(block, line * _LINE + i, (values - shifts[0, k]) * shifts[1, k])
                     k += np.uint64(1)
             j += run
+    for j in range(terms if len(multipliers) else 0):
+        for i in range(0, count, WIDTH):
+            factors = load_first(multipliers, start + i, count - i)
+            store(block, j * _LINE + i, load(block, j * _LINE + i) * factors)
 
 
 @inner
@@ -126,96 +136,166 @@ def add_gram(block: Floats, count: int, weights: Floats, gram: Floats) -> None:
                 at += len(gram)
 
 
+@inner
+def residual_of(y: Lanes, fit: Lanes) -> Lanes:
+    """y − fit, or zero where a far y is fitted to its last digits: the rest is only rounding."""
+    residual = y - fit
+    return where((abs(y) > FAR) & (abs(residual) <= _ROUNDING * abs(y)), 0.0, residual)
+
+
 @compiled
-def huber_scores(
+def score_rows(
     fitted: Floats,
     y: Floats,
     weights: Floats,
-    epsilon: float,
+    code: int,
+    threshold: float,
+    tilt: float,
     sigma: float,
+    damping: float,
     residuals: Floats,
+    factors: Floats,
     sums: Floats,
 ) -> None:
-    """Replace `fitted` by w·ψ, with ψ = clip(r/σ, ±ε), and add Σwψr, Σwψ² and Σw[|r| < εσ].
+    """Set `residuals`, and each row's factors in the derivatives of Σwσρ(u), with u = r/σ.
 
-    A row whose y lies far out has the constant ε|y| taken off its ψr, without rounding.
-    Otherwise one huge outlier would hide every change in the cost.
+    The lines of `factors` get w(ψ′ + damping·(weight − ψ′)), wψ and wψ′u. To `sums` it adds Σwψr,
+    Σw(uψ − ρ), Σwψ′u², and over the rows inside the threshold Σw and, unless r is zero, Σwy².
+
+    A far y has the constant ψ(±∞)·y taken off its ψr, without rounding. Otherwise one huge outlier
+    would hide every change in the cost.
     """
-    linear = squares = inside = spread(0.0)
-    count, inverse, far = len(y), 1.0 / sigma, _FAR * max(epsilon, 1.0)
+    linear = scores = corner = inside = squares = spread(0.0)
+    count, line, inverse, far = len(y), factors.shape[1], 1.0 / sigma, FAR * max(threshold, 1.0)
+    above = psi(spread(np.inf), code, threshold, tilt)
+    below = psi(spread(-np.inf), code, threshold, tilt)
     for i in range(0, count, WIDTH):
         left = count - i
         weight = weights_at(weights, i, left)
         fit, value = load_first(fitted, i, left), load_first(y, i, left)
-        residual = value - fit
-        psi = huber_slope(residual * inverse, epsilon)
-        shifted = value * (psi - where(value > 0.0, epsilon, -epsilon)) - psi * fit
-        linear += weight * where(abs(value) > far, shifted, psi * residual)
-        squares += weight * psi * psi
-        inside += where(abs(psi) < epsilon, weight, 0.0)
+        residual = residual_of(value, fit)
+        u = residual * inverse
+        slope, curvature = psi(u, code, threshold, tilt), psi_prime(u, code, threshold, tilt)
+        damped = curvature + damping * (irls_weight(u, code, threshold, tilt) - curvature)
+        limit = where(abs(value) > far, where(value > 0.0, above, below), 0.0)
+        linear += weight * where(slope == limit, -slope * fit, slope * residual - limit * value)
+        scores += weight * scale_score(u, code, threshold, tilt)
+        cross, held = weight * curvature * u, where(abs(u) < threshold, weight, 0.0)
+        corner, inside = corner + cross * u, inside + held
+        squares += where(residual == 0.0, 0.0, held * value * value)
         store_first(residuals, i, residual, left)
-        store_first(fitted, i, weight * psi, left)
-    sums[0] += total(linear)
-    sums[1] += total(squares)
-    sums[2] += total(inside)
+        store_first(factors, i, weight * damped, left)
+        store_first(factors, line + i, weight * slope, left)
+        store_first(factors, 2 * line + i, cross, left)
+    for k, lanes in enumerate((linear, scores, corner, inside, squares)):
+        sums[k] += total(lanes)
 
 
 @compiled
-def huber_curvatures(
-    residuals: Floats, weights: Floats, epsilon: float, sigma: float, damping: float, out: Floats
-) -> float:
-    """With u = r/σ, `out` gets w and wu inside the threshold, and w·damping·ε/|u| and 0 outside.
+def loss_pass(
+    layout: Layout,
+    y: Floats,
+    weights: Floats,
+    theta: Floats,
+    code: int,
+    threshold: float,
+    tilt: float,
+    sigma: float,
+    damping: float,
+    residuals: Floats,
+    gram: Floats,
+    sums: Floats,
+) -> None:
+    """Set `residuals` and, in the same reading of X, add whichever sums there is room for.
 
-    Returns Σwu² over the rows inside.
+    `sums` gets the totals of `score_rows`, Σwψz and, with the lower triangle of `gram`, Σwψ′uz.
     """
-    count, corner = len(residuals), spread(0.0)
-    for i in range(0, count, WIDTH):
-        left = count - i
-        weight, u = weights_at(weights, i, left), load_first(residuals, i, left) * (1.0 / sigma)
-        inside = abs(u) < epsilon
-        store_first(out, i, weight * where(inside, 1.0, damping * epsilon / abs(u)), left)
-        u = where(inside, u, 0.0)
-        store_first(out, out.shape[1] + i, weight * u, left)
-        corner += weight * u * u
-    return float(total(corner))
+    terms = len(theta)
+    block, factors = scratch(terms + 3, _LINE), scratch(4, BLOCK)
+    fitted, gradient, cross = factors[3], sums[TOTALS : TOTALS + terms], sums[TOTALS + terms :]
+    for start in range(0, len(y), BLOCK):
+        stop = min(start + BLOCK, len(y))
+        count = stop - start
+        _fill(layout, start, count, terms, block)
+        combine_lines(block, count, theta, fitted)
+        if not len(sums):
+            for i in range(0, count, WIDTH):
+                residual = residual_of(load_first(y, start + i, count - i), load(fitted, i))
+                store_first(residuals, start + i, residual, count - i)
+            continue
+        values, part, out = y[start:stop], weights[start:stop], residuals[start:stop]
+        score_rows(fitted, values, part, code, threshold, tilt, sigma, damping, out, factors, sums)
+        for i in range(count, BLOCK):
+            factors[0, i] = factors[1, i] = factors[2, i] = 0.0
+        add_products(block, count, factors[1], gradient)
+        if len(gram):
+            add_gram(block, count, factors[0], gram)
+            add_products(block, count, factors[2], cross)
+    _mirror(gram)
+
+
+@inner
+def _mirror(gram: Floats) -> None:
+    for i in range(len(gram)):
+        for j in range(i):
+            gram[j, i] = gram[i, j]
 
 
 @compiled
-def fitted_pass(
-    flat: Floats, step: int, offsets: Integers, shifts: Floats, theta: Floats, fitted: Floats
+def moments_pass(
+    layout: Layout, factors: Floats, begin: int, rows: int, grams: Floats, products: Floats
 ) -> None:
-    """Set `fitted` to Zθ."""
-    block, values = scratch(len(theta), _LINE), scratch(1, BLOCK)[0]
-    for start in range(0, len(fitted), BLOCK):
-        count = min(BLOCK, len(fitted) - start)
-        _fill(flat[start * step :], step, offsets, shifts, count, block, len(theta) - len(offsets))
-        combine_lines(block, count, theta, values)
-        for i in range(0, count, WIDTH):
-            store_first(fitted, start + i, load(values, i), count - i)
+    """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
+    terms = products.shape[1]
+    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
+    for start in range(0, rows, BLOCK):
+        count = min(BLOCK, rows - start)
+        _fill(layout, start, count, terms, block)
+        for k in range(len(factors)):
+            at = k * factors.shape[1] + begin + start
+            for i in range(0, BLOCK, WIDTH):
+                store(values, i, load_first(factors, at + i, count - i))
+            if k < len(grams):
+                add_gram(block, count, values, grams[k])
+            else:
+                add_products(block, count, values, products[k - len(grams)])
+    for k in range(len(grams)):
+        _mirror(grams[k])
 
 
 @compiled
-def leverage_pass(
-    flat: Floats,
-    step: int,
-    offsets: Integers,
-    shifts: Floats,
-    inverse: Floats,
-    least: float,
-    leverages: Floats,
-) -> None:
+def groups_pass(layout: Layout, factors: Floats, codes: Integers, sums: Floats) -> None:
+    """Add each row's v·z to the line of `sums` that its code names."""
+    terms = sums.shape[1]
+    block = scratch(terms + WIDTH, _LINE)
+    for start in range(0, len(codes), BLOCK):
+        count = min(BLOCK, len(codes) - start)
+        _fill(layout, start, count, terms, block)
+        for top in range(0, count, WIDTH):
+            for j in range(0, terms, WIDTH):
+                i = start + top
+                for z in load_columns(block, j * _LINE + top, _LINE, WIDTH, WIDTH):
+                    if i < start + count:
+                        at = codes[i] * terms + j
+                        so_far = load_first(sums, at, terms - j)
+                        store_first(sums, at, so_far + factors[i] * z, terms - j)
+                    i += 1
+
+
+@compiled
+def leverage_pass(layout: Layout, inverse: Floats, least: float, leverages: Floats) -> None:
     """Set `leverages`, which are zero, to zᵀ·inverse·z, in the blocks where that may pass `least`.
 
     Gershgorin's theorem bounds it by a weighted sum of the squares of z, which is cheap.
     """
     terms = len(inverse)
-    block, values, caps = scratch(terms, _LINE), scratch(1, BLOCK)[0], np.zeros(terms)
+    block, values, caps = scratch(terms, _LINE), scratch(1, BLOCK)[0], scratch(1, terms)[0]
     for j in range(terms):
         for k in range(terms):
             caps[j] += abs(inverse[j, k]) * np.sqrt(abs(inverse[j, j] / inverse[k, k]))
     for start in range(0, len(leverages), BLOCK):
         count, most = min(BLOCK, len(leverages) - start), spread(0.0)
-        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
+        _fill(layout, start, count, terms, block)
         for i in range(0, count, 2 * WIDTH):
             a = b = spread(0.0)
             for j in range(terms):
@@ -228,80 +308,3 @@ def leverage_pass(
                 share = load(values, i) * load(block, j * _LINE + i)
                 so_far = load_first(leverages, start + i, count - i)
                 store_first(leverages, start + i, so_far + share, count - i)
-
-
-@compiled
-def huber_pass(
-    flat: Floats,
-    step: int,
-    offsets: Integers,
-    shifts: Floats,
-    y: Floats,
-    weights: Floats,
-    theta: Floats,
-    epsilon: float,
-    sigma: float,
-    damping: float,
-    residuals: Floats,
-    gram: Floats,
-) -> Floats:
-    """Σwψz and then the totals of `huber_scores`, from one reading of X.
-
-    Unless `gram` is empty it also gets the Hessian of `huber_curvatures`, whose last line follows.
-    """
-    terms = len(theta)
-    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
-    factors, sums = scratch(2, BLOCK), np.zeros(2 * terms + 4)
-    for start in range(0, len(y), BLOCK):
-        stop = min(start + BLOCK, len(y))
-        count = stop - start
-        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
-        combine_lines(block, count, theta, values)
-        part, out = weights[start:stop], residuals[start:stop]
-        huber_scores(values, y[start:stop], part, epsilon, sigma, out, sums[terms:])
-        for i in range(count, BLOCK):
-            values[i] = factors[0, i] = factors[1, i] = 0.0
-        add_products(block, count, values, sums[:terms])
-        if len(gram):
-            sums[-1] += huber_curvatures(out, part, epsilon, sigma, damping, factors)
-            add_gram(block, count, factors[0], gram)
-            add_products(block, count, factors[1], sums[terms + 3 : -1])
-    _mirror(gram)
-    return sums
-
-
-@inner
-def _mirror(gram: Floats) -> None:
-    for i in range(len(gram)):
-        for j in range(i):
-            gram[j, i] = gram[i, j]
-
-
-@compiled
-def moments_pass(
-    flat: Floats,
-    step: int,
-    offsets: Integers,
-    shifts: Floats,
-    factors: Floats,
-    begin: int,
-    rows: int,
-    grams: Floats,
-    products: Floats,
-) -> None:
-    """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
-    terms = products.shape[1]
-    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
-    for start in range(0, rows, BLOCK):
-        count = min(BLOCK, rows - start)
-        _fill(flat[start * step :], step, offsets, shifts, count, block, terms - len(offsets))
-        for k in range(len(factors)):
-            at = k * factors.shape[1] + begin + start
-            for i in range(0, BLOCK, WIDTH):
-                store(values, i, load_first(factors, at + i, count - i))
-            if k < len(grams):
-                add_gram(block, count, values, grams[k])
-            else:
-                add_products(block, count, values, products[k - len(grams)])
-    for k in range(len(grams)):
-        _mirror(grams[k])

@@ -13,11 +13,13 @@ import dask
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Booleans, Floats, as_matrix, as_vector, as_weights
+from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights
 from steadfit._base.outliers import NORMAL_MEDIAN, SLACK
 from steadfit._base.partitions import aligned, alone, fold, join, opaque
-from steadfit.linear.data.frame import Frame, choose_frame
-from steadfit.linear.data.rows import MAX_TERMS, DenseRows, Rows, add, weight_factor
+from steadfit.linear.data.coordinates import Coordinates, choose_coordinates
+from steadfit.linear.data.dense_rows import DenseRows
+from steadfit.linear.data.rows import MAX_TERMS, Rows, add
+from steadfit.linear.data.weights import Tally, Weighting, choose_weighting, tally
 
 _Sum = TypeVar("_Sum")
 _SAMPLE_VALUES = 1 << 20
@@ -29,40 +31,61 @@ class _Survey(NamedTuple):
     """What the first pass learns of some partitions."""
 
     counts: list[int]
-    weight: float
-    present: int  #: The rows of positive weight.
+    weights: Tally
     sample: Floats  #: Lines of [random key, weight, y, x], for the smallest keys.
+    extremes: Floats  #: Two such lines, of each column's least and greatest. Or none.
 
 
 @dataclass
 class PartitionedRows:
     """`Data` whose pieces are read afresh, wherever Dask puts them, on each pass."""
 
-    parts: list[tuple[Any, Any, Any]]  #: Each partition's delayed X, y and weights.
+    parts: list[tuple[Any, ...]]  #: Each partition's delayed X, y, weights and groups.
     known: _Survey
-    frame: Frame
+    coordinates: Coordinates
+    weighting: Weighting
     count: int
+    present: int
     weight: float
     is_sparse = is_wide = False
     is_remote = True
 
+    frame = property(lambda self: self.coordinates)  # SHIM
+
+    def map_flags(self, function, *args):  # SHIM
+        return self.map_rows(function, *args)  # SHIM
+
     @classmethod
-    def survey(cls, X: Any, y: Any, weights: Any, intercept: bool) -> Self:
+    def survey(
+        cls,
+        X: Any,
+        y: Any,
+        weights: Any,
+        intercept: bool,
+        weight_type: str = "counts",
+        groups: Sequence[Any] = (),
+    ) -> Self:
         """Check and count the rows and draw a sample of them, in one pass."""
         if X.shape[1] >= MAX_TERMS:
             raise InputError(
                 f"On Dask, X must have under {MAX_TERMS:,} columns, not {X.shape[1]:,}."
             )
-        parts = aligned(X, y=y, sample_weight=weights)
+        parts = aligned(X, [("y", y), ("sample_weight", weights), *(("groups", g) for g in groups)])
         size = max(_SAMPLE_VALUES // (X.shape[1] + 3), 25 * X.shape[1])
-        tasks = [dask.delayed(alone)(_survey, i, size, *part) for i, part in enumerate(parts)]
+        tasks = [dask.delayed(alone)(_survey, i, size, *part[:3]) for i, part in enumerate(parts)]
         known: _Survey = fold(tasks, partial(_merge, size=size))
-        if not sum(known.counts):
+        count, (total, present, _) = sum(known.counts), known.weights
+        if not count:
             raise InputError("X has no rows.")
-        as_weights(known.weight, "sample_weight", 1)
-        frame = choose_frame(known.sample[:, 3:], known.sample[:, 2], None, intercept)
-        parts = [part for part, count in zip(parts, known.counts, strict=True) if count]
-        return cls(parts, known, frame, sum(known.counts), max(known.weight, known.present))
+        as_weights(total, "sample_weight", 1)
+        weighting = choose_weighting(weight_type, None if weights is None else known.weights)
+        # The extremes give a size to the columns that are constant in the sample.
+        lines, is_precision = np.vstack([known.sample, known.extremes]), weighting.is_precision
+        precisions = lines[:, 1] if is_precision else None
+        coordinates = choose_coordinates(lines[:, 3:], lines[:, 2], None, intercept, precisions)
+        parts = [part for part, rows in zip(parts, known.counts, strict=True) if rows]
+        weight = float(present) if is_precision or weighting.factor != 1 else total
+        return cls(parts, known, coordinates, weighting, count, present, weight)
 
     def reduce(
         self, function: Callable[..., _Sum], *args: Any, combine: Callable[..., _Sum] = add
@@ -70,23 +93,24 @@ class PartitionedRows:
         result: _Sum = fold(self._tasks(function, args), combine)
         return result
 
-    def map_flags(self, function: Callable[..., Booleans], *args: Any) -> Any:
-        """`function(rows, *args)` for each partition, as one lazy Dask array."""
+    def map_rows(self, function: Callable[..., Any], *args: Any, dtype: type = np.bool_) -> Any:
         counts = [count for count in self.known.counts if count]
-        return join(self._tasks(function, args), counts, np.bool_)
+        return join(self._tasks(function, args), counts, dtype)
 
     def _tasks(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
-        factor = weight_factor(self.known.weight, self.known.present)
-        job = opaque((function, args, self.frame, factor))
+        job = opaque((function, args, self.coordinates, self.weighting))
         return [dask.delayed(alone)(_apply, job, *part) for part in self.parts]
 
-    def reframe(self, frame: Frame) -> Self:
-        return replace(self, frame=frame)
+    def with_coordinates(self, coordinates: Coordinates) -> Self:
+        return replace(self, coordinates=coordinates)
 
     def sample(self) -> Rows:
         lines = self.known.sample
-        weights = lines[:, 1] * (self.weight / lines[:, 1].sum())
-        return DenseRows(lines[:, 3:], lines[:, 2], weights, self.frame)
+        rows = DenseRows.of(
+            lines[:, 3:], lines[:, 2], lines[:, 1], self.coordinates, self.weighting
+        )
+        weights = rows.weigh(np.full(rows.count, self.weight / rows.weight))
+        return rows.subset(slice(None), weights)
 
     def deviation(self, theta: Floats) -> float:
         return float(self.sizes(theta, np.array([self.weight / 2]))[0]) / NORMAL_MEDIAN
@@ -128,7 +152,8 @@ def _arrays(X: Any, y: Any, weights: Any, check: bool) -> tuple[Floats, Floats, 
 
 def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
     if not (X.shape[0] or len(y)):
-        return _Survey([0], 0.0, 0, np.empty((0, X.shape[1] + 3)))
+        no_lines = np.empty((0, X.shape[1] + 3))
+        return _Survey([0], Tally(0.0, 0, True), no_lines, no_lines)
     try:
         X, y, weights = _arrays(X, y, weights, check=True)
         weights = np.ones(len(y)) if weights is None else weights
@@ -141,25 +166,36 @@ def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
     chosen = keys.argsort()[: min(size, max(len(present) // 10, 8))]
     rows = present[chosen]
     sample = np.column_stack([keys[chosen], weights[rows], y[rows], X[rows]])
-    return _Survey([len(y)], float(weights.sum()), len(present), sample)
+    extremes = sample[:1].repeat(2, axis=0)
+    if len(present):
+        used = X if len(present) == len(X) else X[present]
+        extremes[:, 3:] = used.min(axis=0), used.max(axis=0)
+    return _Survey([len(y)], tally(weights), sample, extremes)
 
 
 def _merge(surveys: Sequence[_Survey], size: int) -> _Survey:
-    counts, weights, present, samples = zip(*surveys, strict=True)
-    sample = np.vstack(samples)
-    lengths = [count for some in counts for count in some]
-    return _Survey(lengths, sum(weights), sum(present), sample[sample[:, 0].argsort()[:size]])
+    counts, tallies, samples, ends = zip(*surveys, strict=True)
+    totals, present, are_whole = zip(*tallies, strict=True)
+    sample, extremes = np.vstack(samples), np.vstack(ends)
+    return _Survey(
+        [count for some in counts for count in some],
+        Tally(sum(totals), sum(present), all(are_whole)),
+        sample[sample[:, 0].argsort()[:size]],
+        np.array([extremes.min(axis=0), extremes.max(axis=0)]) if len(extremes) else extremes,
+    )
 
 
 def _apply(
-    job: tuple[Callable[..., _Sum], Any, Frame, float], X: Any, y: Any, weights: Any
+    job: tuple[Callable[..., _Sum], Any, Coordinates, Weighting],
+    X: Any,
+    y: Any,
+    weights: Any,
+    *groups: Any,
 ) -> _Sum:
-    function, args, frame, factor = job
+    function, args, coordinates, weighting = job
     X, y, weights = _arrays(X, y, weights, check=False)
     with np.errstate(all="ignore"):
-        return function(
-            DenseRows(X, y, None if weights is None else weights * factor, frame), *args
-        )
+        return function(DenseRows.of(X, y, weights, coordinates, weighting, groups), *args)
 
 
 def _up_to(rows: Rows, theta: Floats, edges: Floats) -> tuple[Floats, Any]:

@@ -13,10 +13,17 @@ from scipy.linalg import lapack, qr_delete, solve_triangular
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import EPSILON
-from steadfit.linear.data.rows import Data, DenseRows, Rows
+from steadfit.linear.data.dense_rows import DenseRows
+from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.ridge import triangle
 
 _Data = TypeVar("_Data", bound=Data)
+# Each is a share of a column's length: its own part, which the earlier columns do not explain.
+_OWN_IN_GRAM = 1e-7**0.5  # From here up, a Gram matrix keeps nine digits of that part.
+_OWN_BY_QR = 1e-11  # Below this a QR factorisation keeps under five digits, and it is dropped.
+_OWN_BY_CHOLESKY = 1e-6  # The same for a sparse design, which has only its Gram matrix.
+_OWN_BEYOND_DOUBT = 1e-3  # No rounding in the earlier columns could have made so much.
+_LEAST_RIDGE = 1e-13  # Keeps the basis finite where a ridge is too slight to settle a column.
 
 
 class NotFiniteError(InputError):
@@ -29,44 +36,54 @@ class NotFiniteError(InputError):
 def is_well_conditioned(gram: Floats) -> bool:
     """Whether every column has a part of its own that the Gram matrix holds to many digits."""
     factor, failed = lapack.dpotrf(gram, clean=False)
-    return not failed and bool((factor.diagonal() ** 2 > 1e-7 * gram.diagonal()).all())
+    return not failed and bool((factor.diagonal() ** 2 > _OWN_IN_GRAM**2 * gram.diagonal()).all())
 
 
 def condition(data: _Data, alpha: float = 0.0, *, balanced: bool = False) -> tuple[_Data, int]:
-    """`data` in a frame where the fit is unique and well conditioned, and the design's rank.
+    """`data` in coordinates where the fit is unique and well conditioned, and its rank.
 
     A ridge `alpha` settles collinear columns by itself, so then all are kept. `balanced` suits a
     fit that may reject huge rows: they get no say in the basis.
     """
-    frame, gram = data.frame, data.reduce(Rows.gram)
+    if data.coordinates.basis is not None:  # SHIM
+        return data, data.coordinates.terms  # SHIM
+    coordinates, gram = data.coordinates, data.reduce(Rows.gram)
     if not np.isfinite(gram).all():
         raise NotFiniteError
     if is_well_conditioned(gram):
-        return data, frame.terms
+        return data, coordinates.terms
     if data.is_sparse:
         kept = independent_in_gram(gram)
     else:
-        offsets = np.append(np.zeros(int(frame.intercept)), np.abs(frame.centre) * frame.gain)
+        offsets = np.append(
+            np.zeros(int(coordinates.intercept)), np.abs(coordinates.centre) * coordinates.gain
+        )
         root = data.reduce(DenseRows.triangle, True, combine=triangle)
-        kept = _independent(root, 1e-11, offsets * np.sqrt(data.weight))
+        kept = _independent(root, _OWN_BY_QR, offsets * np.sqrt(data.weight))
     if not alpha:
-        frame = frame._replace(columns=kept[frame.intercept :] - frame.intercept)
-        data, gram = data.reframe(frame), gram[np.ix_(kept, kept)]
-    ridge = np.diag(frame.penalty(alpha))
+        coordinates = coordinates._replace(
+            columns=kept[coordinates.intercept :] - coordinates.intercept
+        )
+        data, gram = data.with_coordinates(coordinates), gram[np.ix_(kept, kept)]
+    ridge = np.diag(coordinates.penalty(alpha))
     if not (data.is_sparse or is_well_conditioned(gram + ridge)):
         root = data.reduce(DenseRows.triangle, balanced, combine=triangle)
-        ridge += np.diag((1e-13 * np.linalg.norm(root, axis=0)) ** 2 * bool(alpha))
+        ridge += np.diag((_LEAST_RIDGE * np.linalg.norm(root, axis=0)) ** 2 * bool(alpha))
         root = triangle([root, np.sqrt(ridge)]) / np.sqrt(data.weight)
-        data = data.reframe(frame._replace(basis=solve_triangular(root, np.eye(len(root)))))
+        data = data.with_coordinates(
+            coordinates._replace(basis=solve_triangular(root, np.eye(len(root))))
+        )
     return data, len(kept)
 
 
 def independent_in_gram(gram: Floats) -> Integers:
     """The columns that differ from all mixtures of earlier ones by over a millionth."""
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    factor, order, rank, _ = lapack.dpstrf(gram / lengths / lengths[:, None], tol=1e-12)
+    factor, order, rank, _ = lapack.dpstrf(
+        gram / lengths / lengths[:, None], tol=_OWN_BY_CHOLESKY**2
+    )
     root = np.triu(factor[:rank])[:, order.argsort()]
-    return _independent(root, 1e-7, np.zeros(len(gram)))
+    return _independent(root, _OWN_BY_CHOLESKY / 10, np.zeros(len(gram)))
 
 
 def _independent(root: Floats, tolerance: float, offsets: Floats) -> Integers:
@@ -81,7 +98,7 @@ def _independent(root: Floats, tolerance: float, offsets: Floats) -> Integers:
     column = 0
     while column < min(root.shape):
         own, noise = abs(root[column, column]), rounding[kept[column]]
-        if column and tolerance < own < 1e-3:
+        if column and tolerance < own < _OWN_BEYOND_DOUBT:
             mixture = solve_triangular(root[:column, :column], root[:column, column])
             noise += np.abs(mixture) @ rounding[kept[:column]]
         if own > max(tolerance, noise):

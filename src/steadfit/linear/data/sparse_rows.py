@@ -9,11 +9,9 @@ from scipy.sparse import csgraph
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
 from steadfit._base.threads import map_chunks
-from steadfit.linear.data import blocks
-from steadfit.linear.data.frame import Frame
-from steadfit.linear.data.rows import MAX_TERMS, Rows, add
+from steadfit.linear.data.rows import MAX_TERMS, Index, Rows, add
 
-_CHUNK_ENTRIES = 1 << 17
+_CHUNK_ENTRIES = 1 << 17  # A thread's share of a pass.
 
 
 class SparseRows(Rows):
@@ -21,35 +19,36 @@ class SparseRows(Rows):
 
     is_sparse = True
 
-    def __init__(self, X: Any, target: Floats, weights: Floats | None, frame: Frame) -> None:
-        super().__init__(X, target, weights, frame)
-        used, ones = frame.columns, sparse.csr_array(np.ones((self.count, 1)))
+    def _prepare(self) -> None:
+        X, coordinates = self.X, self.coordinates
+        used, ones = coordinates.columns, sparse.csr_array(np.ones((self.count, 1)))
         Z = sparse.csr_array(X if len(used) == X.shape[1] else X[:, used])
-        Z = Z - ones @ sparse.csr_array(frame.centre[None, used])
-        Z.data *= frame.gain[used][Z.indices]
-        self.Z = Z = sparse.hstack([ones, Z], format="csr") if frame.intercept else Z
-        self.is_wide = frame.terms > MAX_TERMS
+        Z = Z - ones @ sparse.csr_array(coordinates.centre[None, used])
+        Z.data *= coordinates.gain[used][Z.indices]
+        self.Z = Z = sparse.hstack([ones, Z], format="csr") if coordinates.intercept else Z
+        if self.multipliers is not None:
+            Z.data *= self.multipliers.repeat(np.diff(Z.indptr))
+        terms = coordinates.terms
+        self.is_wide = terms > MAX_TERMS
         self._layout = Z.indptr.astype(np.uint64), Z.indices.astype(np.uint32), Z.data
         # A chunk must repay the sums that it returns.
-        entries = max(_CHUNK_ENTRIES, 8 * frame.terms if self.is_wide else frame.terms**2)
+        entries = max(_CHUNK_ENTRIES, 8 * terms if self.is_wide else terms**2)
         self._chunk = -(-self.count // (1 + Z.nnz // entries))
+
+    def design(self, index: Index) -> Floats:
+        return np.asarray(self.Z[index].toarray(order="F"))
 
     def fitted(self, theta: Floats) -> Floats:
         fitted = np.empty(self.count)
         map_chunks(lambda i, j: _fit(*self._layout, theta, i, j, fitted), self.count, self._chunk)
         return fitted
 
-    def huber_sums(
-        self, theta: Floats, epsilon: float, sigma: float, damping: float | None
-    ) -> tuple[Any, ...]:
-        self._theta, scores, totals = theta, self.fitted(theta), np.zeros(3)
-        weights = self.compiled_weights
-        blocks.huber_scores(scores, self.y, weights, epsilon, sigma, self._residuals, totals)
-        sums = np.append(self.moments(scores[None], 0)[1], totals)
-        return (sums,) if damping is None else (sums, *self._huber_hessian(epsilon, sigma, damping))
+    def group_sums(self, factors: Floats, codes: Integers, count: int) -> Floats:
+        members = sparse.csc_array((factors, codes, np.arange(self.count + 1)), (count, self.count))
+        return np.asarray((members.tocsr() @ self.Z).toarray())
 
     def moments(self, factors: Floats, grams: int) -> tuple[Floats, Floats]:
-        terms = self.frame.terms
+        terms = self.coordinates.terms
 
         def work(start: int, stop: int) -> tuple[Floats, Floats]:
             sums = np.zeros((grams, terms, terms)), np.zeros((len(factors) - grams, terms))

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.threads import map_chunks
 from steadfit.linear.data.blocks import STRIP
-from steadfit.linear.data.rows import DenseRows
+from steadfit.linear.data.rows import Rows
 from steadfit.linear.solvers.huber_fit import rough_fit
 from steadfit.linear.solvers.objective import solve_definite
 from steadfit.linear.solvers.subsamples import improve
@@ -24,15 +24,15 @@ _CHUNK_PRODUCTS = 1 << 25
 _NO_DRAWS = np.empty((0, 0), np.int64)
 
 
-def candidates(data: DenseRows, target: float, random: np.random.Generator) -> list[Floats]:
+def candidates(data: Rows, target: float, random: np.random.Generator) -> list[Floats]:
     """The θ, best first, that may have the least scale, given that Σwχ must equal `target`."""
     rows = _searched_rows(data, random)
-    Z, terms = rows.frame.design(rows.X), rows.frame.terms
+    Z, terms = rows.design(slice(None)), rows.coordinates.terms
     lines = np.zeros((-(-terms // 4) * 4, -(-rows.count // STRIP) * STRIP + 8))
     y, weights = np.zeros((2, lines.shape[1] - 8))
     lines[:terms, : rows.count], y[: rows.count] = Z.T, rows.y
     weights[: rows.count] = 1.0 if rows.weights is None else rows.weights
-    least = 4 * rows.frame.least_scale(np.ones(terms))
+    least = 4 * rows.coordinates.least_scale(np.ones(terms))
     problem = lines, y, frozen(weights), rows.count, target * rows.weight / data.weight, least
 
     def ranked(thetas: Floats, steps: int, draws: Integers = _NO_DRAWS) -> tuple[Floats, Floats]:
@@ -64,12 +64,12 @@ def candidates(data: DenseRows, target: float, random: np.random.Generator) -> l
     return best
 
 
-def _searched_rows(data: DenseRows, random: np.random.Generator) -> DenseRows:
+def _searched_rows(data: Rows, random: np.random.Generator) -> Rows:
     """The rows of positive weight or, if they are many, a sample weighted to stand for them.
 
     A row's chance grows with its leverage, so that the sample holds every rare level.
     """
-    terms, weights = data.frame.terms, data.weigh(np.ones(data.count))
+    terms, weights = data.coordinates.terms, data.weigh(np.ones(data.count))
     chances = np.sign(weights)
     if data.present > _SEARCHED_ROWS + 2 * _ROWS_PER_TERM * terms:
         leverages = data.leverages(solve_definite(data.gram(), np.eye(terms)), 0.0)
@@ -78,16 +78,16 @@ def _searched_rows(data: DenseRows, random: np.random.Generator) -> DenseRows:
     elif chances.all():
         return data
     rows = (random.random(data.count) < chances).nonzero()[0]
-    return DenseRows(data.X[rows], data.target[rows], weights[rows] / chances[rows], data.frame)
+    return data.subset(rows, weights[rows] / chances[rows])
 
 
-def _huber_starts(rows: DenseRows, Z: Floats) -> list[Floats]:
+def _huber_starts(rows: Rows, Z: Floats) -> list[Floats]:
     """Huber fits to all the rows, and with the far half all but left out."""
     distances = _distances(np.column_stack([Z, rows.y]))
     middle = np.partition(distances, rows.count // 2)[rows.count // 2]
     # The far rows keep a little weight, because a rare level may have no others.
     central = rows.weigh(np.where(distances <= middle, 1.0, 1e-3 * (middle + 1) / (distances + 1)))
-    return [rough_fit(rows), rough_fit(DenseRows(rows.X, rows.target, central, rows.frame))]
+    return [rough_fit(rows), rough_fit(rows.subset(slice(None), central))]
 
 
 def _distances(points: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Newton's method for the Huber objective, which sees the data only as sums over rows.
+"""Damped Newton's method for a convex loss, which sees the data only as sums over rows.
 
 While the same rows stay inside the threshold, the best θ is linear in σ and the cost along that
 line is a/σ + bσ. Each step goes to the least of that, so it is exact once the rows have settled,
@@ -16,18 +16,38 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.outliers import EPSILON
 from steadfit.linear.data.rows import Data
-from steadfit.linear.solvers.objective import Hessian, Objective, Point, evaluate, penalise, solve
+from steadfit.linear.solvers.line_search import Probe, is_acceptable, zoom
+from steadfit.linear.solvers.objective import (
+    Hessian,
+    Objective,
+    Point,
+    evaluate,
+    penalise,
+    rounding_noise,
+    solve_hessian,
+)
 
-_LEAST_DAMPING = 1e-10
-_REACH = 10.0  # The factor by which a step may change σ, until such steps have proved safe.
-_PROBES = 60
+# The damping, as in Levenberg's method, falls after a whole step and rises after a shortened one.
+_NEAR_DAMPING = 1e-3  # From a start that is near, the steps are almost Newton's.
+_DAMPING_FALL = 30
+_LEAST_DAMPING = 1e-10  # Keeps the Hessian definite in directions that have no row inside.
+_RESTART_DAMPING = 1e-4  # A rise starts from here at least, since less changes no step.
+_DAMPING_RISE = 100
+# A trust region for σ: the factor by which a step may change it, which grows while steps reach it.
+_RADIUS, _WIDEST_RADIUS, _CAUTIOUS_RADIUS = 10.0, 1e4, 2.0
+_BFGS_PROGRESS = 10  # An updated Hessian is kept while each step cuts the decrement so many times,
+_BFGS_INSIDE = 1 / 20  # and while this share of the rows is inside, so that it changes smoothly.
+_BFGS_CURVATURE = 1e-6  # An update that saw less of the expected curvature would be singular.
+_STALLED = 1e6  # With no way down, a decrement within this many times its noise is the minimum.
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
+    """Newton's step from a point."""
+
     theta: Floats
     sigma: float  #: Where σ ends, which a change added to σ would not give exactly.
     slope: float  #: The cost's derivative along the step.
-    noise: float  #: The size of −slope/σ that rounding alone would give.
+    diagonal: Floats  #: Of the Hessian that gave it.
 
 
 class Newton:
@@ -49,72 +69,50 @@ class Newton:
         """
         self.data, self.theta, self.sigma, self.hessian = data, theta, sigma, hessian
         self.max_iter, self.iterations = max_iter, 0
-        self.tangent = np.zeros_like(theta)  #: dθ/dσ along the best θ.
-        self._may_update = hessian is not None
-        self._damping, self._reach = 1e-3 if is_near else 1.0, _REACH
+        self.tangent = np.zeros(len(theta))  #: dθ/dσ along the best θ.
+        self.uses_bfgs = hessian is not None
+        self._damping, self._radius = _NEAR_DAMPING if is_near else 1.0, _RADIUS
 
     def rescale(self, sigma: float) -> None:
         """Move to another σ, and to the θ that is expected to be best there."""
         self.theta, self.sigma = self.theta + (sigma - self.sigma) * self.tangent, sigma
 
-    def minimise(self, objective: Objective, tol: float, patience: float = math.inf) -> bool:
+    def minimise(self, objective: Objective, tol: float, steps: float = math.inf) -> bool:
         """Step until the residuals move by under `tol` × σ, in root mean square, or say not."""
-        data, is_fresh, before = self.data, not self._may_update, math.inf
-        point = evaluate(
-            data, objective, self.theta, self.sigma, self._damping if is_fresh else None
-        )
-        last = min(self.max_iter, self.iterations + patience)
+        data, before = self.data, math.inf
+        damping = None if self.uses_bfgs else self._damping
+        point = evaluate(data, objective, self.theta, self.sigma, damping)
+        last = min(self.max_iter, self.iterations + steps)
         while self.iterations < last:
             self.iterations += 1
             hessian = self.hessian = point.hessian or self.hessian
             assert hessian is not None
-            step = self._step(objective, point, hessian)
-            remaining = -step.slope / point.sigma  # About Σw(Δr/σ)² over the rows inside.
-            if remaining <= tol * tol * max(point.inside, 1.0) + step.noise:
-                if remaining >= 0 and step.theta @ step.theta < point.sigma**2:
+            step, sigma = self.step(objective, point, hessian), point.sigma
+            decrement = -step.slope / sigma  # About Σw(Δr/σ)² over the rows inside.
+            typical, noise = rounding_noise(data, point, step.diagonal)
+            floor = noise if decrement > before / 4 else typical
+            if decrement <= tol * tol * max(point.inside, 1.0) + floor / sigma**2:
+                if decrement >= 0 and step.theta.dot(step.theta) < sigma**2:
                     self.theta, self.sigma = point.theta + step.theta, step.sigma
                 return True
-            is_fresh = not self._may_update or remaining > before / 10
-            is_fresh = is_fresh or point.inside < data.weight / 20
-            found = self._search(objective, point, step, is_fresh)
+            is_fresh = not self.uses_bfgs or decrement > before / _BFGS_PROGRESS
+            is_fresh = is_fresh or point.inside < _BFGS_INSIDE * data.weight
+            found = self._line_search(objective, point, step, is_fresh)
             if found is None and point.hessian is not None:
-                return remaining <= 1e6 * step.noise
+                return decrement <= _STALLED * noise / sigma**2
             if found is None:
-                found = evaluate(data, objective, point.theta, point.sigma, self._damping)
+                found = evaluate(data, objective, point.theta, sigma, self._damping)
             if found.hessian is None:
-                self.hessian = _updated(hessian, objective, point, found)
-            point, before = found, remaining
+                self.hessian = bfgs_update(hessian, objective, point, found)
+            point, before = found, decrement
             self.theta, self.sigma = point.theta, point.sigma
         return False
 
-    def chase(self, objective: Objective, tol: float) -> bool:
-        """Move θ and σ together, σ to the residuals' deviation, while the steps keep shrinking.
-
-        That takes one pass a step, but has no line search, so it needs a start and a Hessian that
-        are near. It says whether it arrived.
-        """
-        if not self._may_update or self.hessian is None:
-            return False
-        point, before = evaluate(self.data, objective, self.theta, self.sigma, None), 1.0
-        while self.iterations < self.max_iter and (sigma := self.data.deviation(point.theta)):
-            step = self._step(objective._replace(lowest=sigma, highest=sigma), point, self.hessian)
-            moved = abs(step.theta @ self.hessian.gram @ step.theta) / max(point.inside, 1.0)
-            length = max(math.sqrt(moved), abs(sigma - point.sigma)) / point.sigma
-            if not length < before / 1.2:
-                break
-            self.theta, self.sigma, before = point.theta + step.theta, sigma, length
-            self.iterations += 1
-            if length <= tol:
-                return True
-            found = evaluate(self.data, objective, self.theta, self.sigma, None)
-            self.hessian, point = _updated(self.hessian, objective, point, found), found
-        return False
-
-    def _step(self, objective: Objective, point: Point, hessian: Hessian) -> _Step:
-        theta, sigma, gradient = point.theta, point.sigma, point.gradient
-        targets = np.array([gradient, hessian.cross])
-        solved, diagonal = solve(self.data, hessian.gram, objective.penalty, sigma, targets)
-        (offset, _), (coupling, explained) = (solved.dot(targets.T)).tolist()
+    def step(self, objective: Objective, point: Point, hessian: Hessian) -> Step:
+        """The step in θ and σ, with θ eliminated first."""
+        sigma, targets = point.sigma, np.array([point.gradient, hessian.cross])
+        solved, diagonal = solve_hessian(self.data, hessian.gram, objective.penalty, sigma, targets)
+        (decrement, _), (coupling, explained) = solved.dot(targets.T).tolist()
         self.tangent = -solved[1]
 
         # With θ at its best, the cost near here is curvature·σ²/2s + (curvature/2 + slope)·s.
@@ -123,81 +121,51 @@ class Newton:
             math.sqrt(curvature / (curvature + 2 * slope)) if curvature > -2 * slope else math.inf
         )
         # Far from the best θ, a small σ would leave few rows inside, and only short steps.
-        reach = self._reach if offset < max(point.inside, 1.0) else 2.0
-        target = sigma * min(max(ratio, 1 / reach), self._reach) if slope else sigma
-        lowest = max(objective.lowest, min(self.data.frame.least_scale(theta), sigma))
+        radius = self._radius if decrement < max(point.inside, 1.0) else _CAUTIOUS_RADIUS
+        target = sigma * min(max(ratio, 1 / radius), self._radius) if slope else sigma
+        lowest = max(objective.lowest, min(self.data.coordinates.least_scale(point.theta), sigma))
         target = min(max(target, lowest), objective.highest)
 
         change = np.dot((-sigma, sigma - target), solved)
-        noise = (4 * EPSILON / sigma) ** 2 * (float(theta.dot(theta * diagonal)) + point.inside)
-        return _Step(change, target, slope * (target - sigma) - sigma * offset, noise)
+        return Step(change, target, slope * (target - sigma) - sigma * decrement, diagonal)
 
-    def _search(
-        self, objective: Objective, start: Point, step: _Step, is_fresh: bool
+    def _line_search(
+        self, objective: Objective, start: Point, step: Step, is_fresh: bool
     ) -> Point | None:
         """The whole step if it serves, or a point near the least on the way, or None."""
 
-        def probe(length: float, damping: float | None) -> tuple[Point, float]:
+        def visit(length: float, damping: float | None) -> tuple[Point, Probe]:
             sigma = (1 - length) * start.sigma + length * step.sigma
             theta = start.theta + (step.theta if length == 1 else length * step.theta)
             point = evaluate(self.data, objective, theta, sigma, damping)
             slope = float(point.gradient.dot(step.theta))
-            return point, slope + point.scale_gradient * (step.sigma - start.sigma)
+            slope += point.scale_gradient * (step.sigma - start.sigma)
+            return point, Probe(length, point.cost, slope)
 
-        def serves(point: Point, slope: float, length: float) -> bool:
-            # The cost is convex, so a negative slope proves a fall that rounding may hide.
-            has_fallen = point.cost <= start.cost + 1e-4 * length * step.slope + rounding
-            return slope <= 0 or (has_fallen and slope <= -step.slope / 2)
-
-        size = self.data.frame.least_scale(start.theta) / 64 * min(objective.epsilon, 2.0)
-        rounding = size * self.data.weight + 16 * EPSILON * abs(start.cost)
-        lighter = max(self._damping / 30, _LEAST_DAMPING)
-        point, slope = probe(1.0, lighter if is_fresh else None)
-        if serves(point, slope, 1.0):
+        # Each row's cost is rounded as its residual is, times ψ, and then so is their sum.
+        each = self.data.coordinates.least_scale(start.theta) / 64
+        rounding = each * min(objective.loss.threshold, 2.0) * self.data.weight
+        rounding += 16 * EPSILON * abs(start.cost)
+        lighter = max(self._damping / _DAMPING_FALL, _LEAST_DAMPING)
+        origin = Probe(0.0, start.cost, step.slope)
+        point, whole = visit(1.0, lighter if is_fresh else None)
+        if is_acceptable(origin, whole, rounding):
             moved = max(step.sigma / start.sigma, start.sigma / step.sigma)
-            self._reach = min(10 * self._reach, 1e4) if moved > 0.99 * self._reach else _REACH
+            has_reached = moved > 0.99 * self._radius
+            self._radius = min(_RADIUS * self._radius, _WIDEST_RADIUS) if has_reached else _RADIUS
             self._damping = lighter
             return point
 
-        low, high = (0.0, start.cost, step.slope), (1.0, point.cost, slope)
-        for attempt in range(_PROBES):
-            length = _between(low, high, rounding, attempt)
-            point, slope = probe(length, None)
-            if slope >= step.slope / 4 and serves(point, slope, length):
-                break
-            if slope < 0:
-                low = length, point.cost, slope
-            else:
-                high = length, point.cost, slope
-        else:
-            length = low[0]
-        self._reach, self._damping = _REACH, min(max(self._damping, 1e-4) / max(length, 0.01), 1.0)
-        point = probe(length, self._damping)[0]
+        length = zoom(lambda length: visit(length, None)[1], origin, whole, rounding)
+        heavier = max(self._damping, _RESTART_DAMPING) / max(length, 1 / _DAMPING_RISE)
+        self._radius, self._damping = _RADIUS, min(heavier, 1.0)
+        point = visit(length, self._damping)[0]
         is_stuck = point.sigma == start.sigma and np.array_equal(point.theta, start.theta)
         return None if is_stuck else point
 
 
-def _between(
-    low: tuple[float, float, float], high: tuple[float, float, float], rounding: float, attempt: int
-) -> float:
-    """Where to look for the least of a convex function, given two (place, value, slope).
-
-    The slope is taken to rise along a ramp, centred where the tangents meet. That is exact for a
-    parabola. Every other attempt tries the centre itself, which is exact for a kink.
-    """
-    (left, left_cost, left_slope), (right, right_cost, right_slope) = low, high
-    width, rise = right - left, right_slope - left_slope
-    centre = 0.5
-    if rise * width > 100 * rounding:
-        centre = (right_slope * width - (right_cost - left_cost)) / (rise * width)
-    centre = min(max(centre, 1e-3), 1 - 1e-3)
-    if attempt % 2 == 0:
-        centre += min(centre, 1 - centre) * (-2 * left_slope / rise - 1)
-    return left + width * centre
-
-
-def _updated(hessian: Hessian, objective: Objective, start: Point, end: Point) -> Hessian:
-    """The BFGS update: the nearest Hessian that explains the change in the gradient."""
+def bfgs_update(hessian: Hessian, objective: Objective, start: Point, end: Point) -> Hessian:
+    """The nearest Hessian that explains the change in the gradient."""
     move, scale_move = end.theta - start.theta, end.sigma - start.sigma
     change, sigma = end.gradient - start.gradient, (start.sigma + end.sigma) / 2
     if objective.penalty is not None:
@@ -208,7 +176,7 @@ def _updated(hessian: Hessian, objective: Objective, start: Point, end: Point) -
         hessian.gram @ move + hessian.cross * scale_move,
         hessian.cross @ move + hessian.corner * scale_move,
     )
-    if not seen @ step > 1e-6 * (expected @ step) > 0:
+    if not seen @ step > _BFGS_CURVATURE * (expected @ step) > 0:
         return hessian
     update = np.outer(seen, seen / (seen @ step)) - np.outer(expected, expected / (expected @ step))
     gram, cross = hessian.gram + update[:-1, :-1], hessian.cross + update[-1, :-1]

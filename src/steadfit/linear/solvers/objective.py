@@ -1,31 +1,47 @@
-"""The Huber objective, Σ w·σ·H_ε(r/σ) + cσ/2 + θᵀPθ/2, and its derivatives in (θ, σ).
+"""The objective Σ w·σ·ρ(r/σ) + cσ/2 + θᵀPθ/2 for any loss ρ, and its derivatives in (θ, σ).
 
-With ψ = clip(r/σ, ±ε), the gradient is (Pθ − Σwψz, (c − Σwψ²)/2). The Hessian is P plus the Gram
-matrix of [z, ψ] over the rows inside the threshold, divided by σ. It is singular when too few rows
-are inside. So the rows outside count too, with `damping` × ε/|r/σ|: a damping of 1 gives
+With u = r/σ, the gradient is (Pθ − Σwψz, c/2 − Σw(uψ − ρ)). The Hessian is P plus the Gram matrix
+of [z, u] under the weights wψ′, divided by σ. It is singular when too few rows are inside the
+threshold. So a `damping` moves each ψ′ towards the row's weight ψ/u: a damping of 1 gives
 iteratively reweighted least squares, which never overshoots, and 0 gives Newton's method.
 """
 
 import math
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from steadfit._base.inputs import Floats
+from steadfit._base.outliers import EPSILON
+from steadfit.linear.data.blocks import FAR, TOTALS
 from steadfit.linear.data.rank import NotFiniteError
-from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.data.rows import Data, LossSums, Rows
+from steadfit.losses import Loss
+
+_ROUNDING = 4 * EPSILON  # Of a fitted value, as a share of its terms.
+_FIRST_JITTER = 1e-15  # A few roundings of the diagonal.
+# Conjugate gradients stop at this share of σ, since a narrow threshold needs a truer aim. Newton's
+# next step mends what is left, and rounding allows no less than the second.
+_CG_ACCURACY, _CG_BEST = 1e-3, 1e-10
+_CG_STEPS = 2000
 
 
 class Objective(NamedTuple):
-    """What is minimised. σ is held between `lowest` and `highest`."""
+    """What is minimised: a loss, a rule for the scale and a penalty.
 
-    epsilon: float
-    c: float
-    penalty: Floats | None  #: P: a matrix or a diagonal.
+    σ is free between `lowest` and `highest`, and then ends where Σw(uψ − ρ) = c/2.
+    """
+
+    loss: Loss
+    c: float = 0.0
+    penalty: Floats | None = None  #: P: a matrix or a diagonal.
     lowest: float = 0.0
     highest: float = math.inf
+
+    def at_scale(self, sigma: float) -> "Objective":
+        """The same with σ held fixed."""
+        return Objective(self.loss, self.c, self.penalty, sigma, sigma)
 
 
 class Hessian(NamedTuple):
@@ -46,25 +62,43 @@ class Point(NamedTuple):
     scale_gradient: float
     inside: float  #: The weight of the rows inside the threshold.
     hessian: Hessian | None
+    squares: float  #: Σwy² over those rows, but for any whose residual is zero.
 
 
 def evaluate(
     data: Data, objective: Objective, theta: Floats, sigma: float, damping: float | None
 ) -> Point:
     """One pass over the data. It skips the Hessian when `damping` is None."""
-    sums, *blocks = data.reduce(
-        methodcaller("huber_sums", theta, objective.epsilon, sigma, damping)
-    )
+    sums, gram = data.reduce(_loss_sums, theta, objective.loss, float(sigma), damping)
     if not math.isfinite(blas.dasum(sums)):
         raise NotFiniteError
-    linear, squares, inside = sums[-3:].tolist()
-    gradient, scale_gradient = -sums[:-3], (objective.c - squares) / 2
+    linear, scores, corner, inside, squares = sums[:TOTALS].tolist()
+    gradient, scale_gradient = -sums[TOTALS : TOTALS + len(theta)], objective.c / 2 - scores
     cost = linear + sigma * scale_gradient
     if objective.penalty is not None:
         pull = penalise(objective.penalty, theta)
         gradient, cost = gradient + pull, cost + float(theta @ pull) / 2
-    hessian = Hessian(*blocks) if blocks else None
-    return Point(theta, sigma, cost, gradient, scale_gradient, inside, hessian)
+    hessian = None if damping is None else Hessian(gram, sums[TOTALS + len(theta) :], corner)
+    return Point(theta, sigma, cost, gradient, scale_gradient, inside, hessian, squares)
+
+
+def _loss_sums(
+    rows: Rows, theta: Floats, loss: Loss, sigma: float, damping: float | None
+) -> LossSums:
+    return rows.loss_sums(theta, loss, sigma, damping)
+
+
+def rounding_noise(data: Data, point: Point, diagonal: Floats) -> tuple[float, float]:
+    """The Σw·Δr² that rounding alone could give a step: from the typical rows, and from them all.
+
+    They differ when a few rows have a huge fit of their own. `diagonal` is the Hessian's.
+    """
+    theta = point.theta
+    typical = every = float(theta.dot(theta * diagonal)) + point.inside
+    if len(theta) and blas.dasum(theta) > FAR:
+        typical = min(every, data.coordinates.fit_size(theta) ** 2 * data.weight)
+        every = min(every, typical + point.squares)
+    return _ROUNDING**2 * typical, _ROUNDING**2 * every
 
 
 def penalise(penalty: Floats, theta: Floats) -> Floats:
@@ -79,12 +113,12 @@ def with_penalty(gram: Floats, penalty: Floats | None, sigma: float) -> Floats:
     return gram + sigma * (np.diag(penalty) if penalty.ndim == 1 else penalty)
 
 
-def solve(
+def solve_hessian(
     data: Data, gram: Floats, penalty: Floats | None, sigma: float, targets: Floats
 ) -> tuple[Floats, Floats]:
     """(gram + σP)⁻¹ times each line of `targets`, and that matrix's diagonal."""
     if gram.ndim == 1:
-        return data.reduce(_solve_iteratively, gram, penalty, sigma, targets)
+        return data.reduce(_conjugate_gradients, gram, penalty, sigma, targets)
     matrix = with_penalty(gram, penalty, sigma)
     return solve_definite(matrix, targets), matrix.diagonal()
 
@@ -94,7 +128,7 @@ def solve_definite(matrix: Floats, targets: Floats) -> Floats:
     if not len(matrix):
         return targets
     _, solution, failed = lapack.dposv(matrix, targets.T)
-    jitter = 1e-15
+    jitter = _FIRST_JITTER
     while failed:
         if jitter > 1:
             raise NotFiniteError
@@ -104,10 +138,10 @@ def solve_definite(matrix: Floats, targets: Floats) -> Floats:
     return np.asarray(solution.T)
 
 
-def _solve_iteratively(
+def _conjugate_gradients(
     rows: Rows, factors: Floats, penalty: Floats | None, sigma: float, targets: Floats
 ) -> tuple[Floats, Floats]:
-    """Conjugate gradients, which need only products with Z."""
+    """`solve_hessian` for a wide design, by products with Z alone."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     ridge = 0.0 if penalty is None else sigma * penalty
@@ -120,6 +154,6 @@ def _solve_iteratively(
         return np.asarray(scaling * (rows.moments(weighted, 0)[1][0] + ridge * vector))
 
     matrix = LinearOperator((len(scaling),) * 2, product, dtype=np.float64)
-    accuracy = min(max(1e-3 * sigma, 1e-10), 1e-3)  # A narrow threshold needs a truer aim.
-    solutions = [cg(matrix, scaling * line, rtol=accuracy, maxiter=2000)[0] for line in targets]
-    return scaling * np.array(solutions), diagonal
+    accuracy = max(_CG_ACCURACY * min(sigma, 1.0), _CG_BEST)
+    solved = [cg(matrix, scaling * line, rtol=accuracy, maxiter=_CG_STEPS)[0] for line in targets]
+    return scaling * np.array(solved), diagonal

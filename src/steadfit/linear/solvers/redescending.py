@@ -1,0 +1,96 @@
+"""The way down to the nearest minimum of a loss that is not convex, by the pass of `objective`."""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+
+from steadfit._base.inputs import Floats
+from steadfit.linear.data.rows import Rows
+from steadfit.linear.solvers.objective import (
+    Objective,
+    Point,
+    evaluate,
+    rounding_noise,
+    solve_definite,
+)
+from steadfit.linear.solvers.solution import Solution
+from steadfit.linear.solvers.subsamples import m_scale
+from steadfit.losses import BISQUARE_95, Loss
+
+# Root-mean-square moves of the fit, in cut-offs. Newton's method is tried after a step below the
+# first, and its own step stays in the same basin if it is below the second.
+_NEAR, _TRUST_RADIUS = 0.0075, 0.12
+_RIDGE = 1e-12  # On the diagonal, so that a direction with no row inside stays put.
+_SCALE_TOL = 1e-9  # Newton's method for the scale then leaves only rounding.
+_ROUNDING = 1e-13  # A rise in the cost below this share is none.
+
+
+def least_cutoff(rows: Rows, theta: Floats) -> float:
+    """The narrowest cut-off that still holds the rows that lie exactly on the fit."""
+    return 4 * rows.coordinates.least_scale(theta)
+
+
+def descend(
+    rows: Rows,
+    loss: Loss,
+    theta: Floats,
+    sigma: float,
+    target: float | None,
+    max_iter: int,
+    tol: float,
+) -> Solution:
+    """Go down from `theta`: at a fixed σ, or at the M-scale that keeps Σwχ at `target`.
+
+    Reweighted least squares never climbs, so it picks the basin, as it does in `lmrob`. It ends
+    slowly, and there Newton's method takes over.
+    """
+    objective, terms = Objective(loss), len(theta)
+
+    def visit(theta: Floats, sigma: float, is_newton: bool) -> Point:
+        if target is not None:
+            problem = rows.residuals(theta), rows.compiled_weights, target, sigma * loss.threshold
+            sigma = m_scale(*problem, least_cutoff(rows, theta), _SCALE_TOL) / loss.threshold
+        point = evaluate(rows, objective, theta, sigma, 0.0 if is_newton else 1.0)
+        return point if target is None else point._replace(cost=sigma)
+
+    point, is_newton, before = visit(theta, sigma, False), False, math.inf
+    metric = _gram(point)  # The latest reweighted Gram matrix, which measures the steps.
+    for iteration in range(1, max_iter + 1 if terms else 0):
+        cutoff = point.sigma * loss.threshold
+        step = _newton_step(point, metric, _TRUST_RADIUS * cutoff, rows) if is_newton else None
+        if step is None:
+            point = visit(point.theta, point.sigma, False) if is_newton else point
+            metric, is_newton = _gram(point), False
+            step = -point.sigma * solve_definite(metric, point.gradient)
+        length = _length(step, metric, rows)
+        typical, noise = rounding_noise(rows, point, metric.diagonal())
+        floor = math.sqrt((noise if length > before / 2 else typical) / rows.weight)
+        if length <= tol * cutoff / BISQUARE_95 + least_cutoff(rows, point.theta) / 64 + floor:
+            return Solution(
+                rows, terms, point.theta + step, point.sigma, loss, None, iteration, True
+            )
+        # The search leaves an S-estimate near its minimum.
+        is_near = length < _NEAR * cutoff or (iteration == 1 and target is not None)
+        found = visit(point.theta + step, point.sigma, is_near)
+        if is_newton and found.cost > point.cost * (1 + _ROUNDING):
+            found, is_near = visit(point.theta, point.sigma, False), False
+        point, is_newton, before = found, is_near, length
+    steps = max_iter if terms else 0
+    return Solution(rows, terms, point.theta, point.sigma, loss, None, steps, not terms)
+
+
+def _gram(point: Point) -> Floats:
+    assert point.hessian is not None
+    diagonal = point.hessian.gram.diagonal()
+    return point.hessian.gram + np.diag(_RIDGE * diagonal + (diagonal == 0))
+
+
+def _length(step: Floats, metric: Floats, rows: Rows) -> float:
+    return math.sqrt(max(step @ metric @ step, 0.0) / rows.weight)
+
+
+def _newton_step(point: Point, metric: Floats, longest: float, rows: Rows) -> Floats | None:
+    """Newton's step, if the loss curves upwards and the step is no longer than `longest`."""
+    _, step, failed = lapack.dposv(_gram(point), -point.sigma * point.gradient)
+    return None if failed or _length(step, metric, rows) > longest else np.asarray(step)
