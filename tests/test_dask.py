@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 from steadfit import HuberRegressor, LocalRegressor, MMRegressor
 from steadfit.linear.data import partitioned
+from steadfit.linear.data.sources import as_data
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(6000, 3)) * [1, 1e4, 1e-3] + [0, 1e6, 0]
@@ -125,3 +126,50 @@ def test_what_cannot_be_distributed_is_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(*arguments)
+
+
+TABLE = pd.DataFrame(X, columns=NAMES).assign(
+    y=Y, w=1 + np.arange(6000) % 3, g=np.random.default_rng(1).integers(0, 40, 6000)
+)
+SHUFFLES = {
+    "set_index": lambda table: table.set_index("g"),
+    "sort_values": lambda table: table.sort_values("g"),
+    "merge": lambda table: table.merge(
+        dd.from_pandas(pd.DataFrame({"g": range(40), "other": 1.0}), 3), broadcast=False
+    ),
+    "drop_duplicates": lambda table: table.drop_duplicates(split_out=4),
+}
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_columns_stay_paired_after_a_shuffle(shuffle):
+    table = SHUFFLES[shuffle](dd.from_pandas(TABLE, 6))
+    expected = HuberRegressor().fit(X, Y, TABLE["w"])
+    model = HuberRegressor().fit(table[NAMES], table["y"], table["w"])
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-7)
+
+
+def test_and_after_a_shuffle_between_workers(cluster):
+    with Client(cluster):
+        table = SHUFFLES["merge"](dd.from_pandas(TABLE, 4))
+        model = HuberRegressor(covariance=None).fit(table[NAMES], table["y"])
+    assert_allclose(model.coef_, HuberRegressor().fit(X, Y).coef_, rtol=1e-7)
+
+
+def test_columns_that_were_shuffled_apart_are_refused_until_they_are_persisted():
+    table = dd.from_pandas(TABLE, 6).set_index("g")
+    for y in (table["y"].to_dask_array(), Y):
+        with pytest.raises(ValueError, match="X and y cannot be paired"):
+            HuberRegressor().fit(table[NAMES].to_dask_array(), y)
+    table = table.persist()
+    model = HuberRegressor().fit(table[NAMES].to_dask_array(), table["y"].to_dask_array())
+    assert_allclose(model.coef_, HuberRegressor().fit(X, Y).coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_labels_are_cut_with_the_partitions(lazy):
+    labels = np.array([f"firm {g}" for g in TABLE["g"]], dtype=object)
+    groups = da.from_array(labels, 1700) if lazy else labels
+    data = as_data(da.from_array(X, (CHUNKS, -1)), Y, groups=[groups])
+    carried = data.reduce(lambda rows: rows.groups[0], combine=np.concatenate)
+    assert_array_equal(carried, labels)

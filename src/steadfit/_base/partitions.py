@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from steadfit._base.inputs import Floats, as_vector, refuse_dates
 from steadfit._base.threads import serial, serial_blas
 
 _FAN_IN = 16
+# Dask's shuffles on disk and between workers leave the rows in the order in which they arrive.
+# These begin the names of the tasks that feed such a shuffle, and of those that end it.
+_SHUFFLE_INPUTS = ("zpartd", "shuffle-transfer", "hash-join-transfer")
+_SHUFFLE_OUTPUTS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def is_dask(value: Any) -> bool:
@@ -18,30 +23,58 @@ def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
 
 
-def partitions_of(collection: Any) -> list[Any]:
+def partitions_of(collection: Any, *, optimise: bool = True) -> list[Any]:
     """One delayed array or data frame for each run of whole rows."""
     if hasattr(collection, "chunks"):
         whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
         if any(count > 1 for count in collection.numblocks[1:]):
             collection = collection.rechunk(whole_rows)
-        return list(collection.to_delayed().ravel())
+        return list(collection.to_delayed(optimize_graph=optimise).ravel())
     # A full optimisation merges small files by the share of columns read, so X and y would differ.
-    return list(collection.simplify().to_delayed(optimize_graph=False))
+    collection = collection.simplify() if optimise else collection
+    return list(collection.to_delayed(optimize_graph=False))
 
 
-def aligned(X: Any, columns: Sequence[tuple[str, Any]]) -> list[tuple[Any, ...]]:
-    """Each partition of X with the same rows of each of the named `columns`, which may be None."""
-    parts = [partitions_of(X)]
-    for name, column in columns:
+def aligned(
+    X: Any, columns: Sequence[tuple[str, Any]], labels: Sequence[Any] = ()
+) -> list[tuple[Any, ...]]:
+    """Each partition of X with the same rows of the named numeric `columns`, then of `labels`.
+
+    A column may be None.
+    """
+    named = [*columns, *(("groups", column) for column in labels)]
+    shuffles = _shuffles(X)
+    for name, column in named:
+        if not (column is None or np.isscalar(column) or _shuffles(column) == shuffles):
+            raise InputError(
+                f"The rows of X and {name} cannot be paired: a Dask shuffle (set_index, merge, "
+                "sort_values) leaves rows in no fixed order, and the two do not share it. Pass "
+                "columns of one Dask data frame, or call persist() on it first."
+            )
+    # Optimised apart, X and y would each get a shuffle of their own columns, in its own order.
+    optimise = not shuffles
+    parts = [partitions_of(X, optimise=optimise)]
+    for place, (name, column) in enumerate(named):
         if column is None:
             parts.append([None] * len(parts[0]))
             continue
-        own = partitions_of(column) if is_dask(column) else []
+        own = partitions_of(column, optimise=optimise) if is_dask(column) else []
         known = [_known_lengths(collection) for collection in (X, column)]
         if len(own) != len(parts[0]) or (all(known) and known[0] != known[1]):
-            own = _cut(column, name, known[0] or _lengths(parts[0]))
+            as_numbers = partial(as_vector, name=name, check_finite=False)
+            convert = as_numbers if place < len(columns) else np.asarray
+            own = _cut(column, own, name, convert, known[0] or _lengths(parts[0]))
         parts.append(own)
     return list(zip(*parts, strict=True))
+
+
+def _shuffles(collection: Any) -> set[str]:
+    """The names of the shuffles behind a collection whose order of rows may change at each run."""
+    keys = collection.__dask_graph__() if is_dask(collection) else ()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    if not any(name.startswith(_SHUFFLE_INPUTS) for name in names):
+        return set()
+    return {name for name in names if any(output in name for output in _SHUFFLE_OUTPUTS)}
 
 
 def _known_lengths(collection: Any) -> tuple[int, ...]:
@@ -55,21 +88,22 @@ def _lengths(parts: list[Any]) -> tuple[int, ...]:
     return tuple(dask.compute(*(dask.delayed(len)(part) for part in parts)))
 
 
-def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any]:
-    """One value per row, in partitions of these lengths."""
+def _cut(
+    column: Any, parts: list[Any], name: str, convert: Callable[..., Any], lengths: tuple[int, ...]
+) -> list[Any]:
+    """One value per row, from Dask's `parts` or from memory, in partitions of these lengths."""
     import dask
     import dask.array as da
 
-    if is_dask(column):
-        parts = partitions_of(column)
-        vectors = [dask.delayed(as_vector)(part, name, check_finite=False) for part in parts]
-        array = join(vectors, _known_lengths(column) or _lengths(parts), np.float64)
+    if parts:
+        vectors = [dask.delayed(convert)(part) for part in parts]
+        array = join(vectors, _known_lengths(column) or _lengths(parts), object)
     else:
         values = np.full(sum(lengths), column) if np.isscalar(column) else column
-        array = da.from_array(as_vector(values, name, check_finite=False), chunks=-1)
+        array = da.from_array(convert(values), chunks=-1)
     if len(array) != sum(lengths):
         raise InputError(f"{name} has {len(array)} values for {sum(lengths)} rows.")
-    return partitions_of(array.rechunk((lengths,)))
+    return partitions_of(array.rechunk((lengths,), method="tasks"), optimise=False)
 
 
 def blank_row(X: Any) -> Any:

@@ -13,7 +13,7 @@ import dask
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights
+from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, require_aligned
 from steadfit._base.outliers import NORMAL_MEDIAN, SLACK
 from steadfit._base.partitions import aligned, alone, fold, join, opaque
 from steadfit.linear.data.coordinates import Coordinates, choose_coordinates
@@ -70,7 +70,7 @@ class PartitionedRows:
             raise InputError(
                 f"On Dask, X must have under {MAX_TERMS:,} columns, not {X.shape[1]:,}."
             )
-        parts = aligned(X, [("y", y), ("sample_weight", weights), *(("groups", g) for g in groups)])
+        parts = aligned(X, [("y", y), ("sample_weight", weights)], groups)
         size = max(_SAMPLE_VALUES // (X.shape[1] + 3), 25 * X.shape[1])
         tasks = [dask.delayed(alone)(_survey, i, size, *part[:3]) for i, part in enumerate(parts)]
         known: _Survey = fold(tasks, partial(_merge, size=size))
@@ -155,6 +155,7 @@ def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
         no_lines = np.empty((0, X.shape[1] + 3))
         return _Survey([0], Tally(0.0, 0, True), no_lines, no_lines)
     try:
+        require_aligned(X=X, y=y, sample_weight=weights)
         X, y, weights = _arrays(X, y, weights, check=True)
         weights = np.ones(len(y)) if weights is None else weights
         if weights.any():
