@@ -8,6 +8,7 @@ import numpy as np
 KERNELS = {
     "tricube": lambda u: np.where(u < 1 - 1e-12, (1 - np.minimum(u, 1) ** 3) ** 3, 0.0),
     "epanechnikov": lambda u: np.where(u < 1 - 1e-12, 1 - u**2, 0.0),
+    "bisquare": lambda u: np.where(u < 1 - 1e-12, (1 - np.minimum(u, 1) ** 2) ** 2, 0.0),
     "uniform": lambda u: 1.0 * (u <= 1 + 1e-12),
     "gaussian": lambda u: np.exp(-(u**2 - u.min() ** 2) / 2),
 }

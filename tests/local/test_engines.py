@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 from naive import Naive
 
 from steadfit import LocalRegressor, lowess
-from steadfit.local.engines import choice as engines
 from steadfit.local.engines.kernels import KERNELS
-from steadfit.local.engines.problem import RANK, SLOPES, UNSOLVED, VARIANCE
 from steadfit.local.smoother import new_smoother
 
 SHAPES = {
@@ -114,32 +112,11 @@ def test_a_huge_outlier_leaves_no_trace_once_it_is_out_of_the_window():
     np.testing.assert_allclose(found[away], clean[away], atol=1e-10)
 
 
-@pytest.mark.parametrize("height", [VARIANCE + 1, SLOPES + 1])
-@pytest.mark.parametrize("alpha", [0.0, 0.01])
-@pytest.mark.parametrize("kernel", range(3))
-def test_the_three_routes_give_one_table(monkeypatch, kernel, alpha, height):
-    X, y, weights, queries = sample(7, "skewed", 900, 1)
-    weights += 0.1
-
-    def table():
-        smoother = new_smoother(X, y, weights, kernel, 2, span=0.2, alpha=alpha)
-        variances = 1 / smoother.weights if height == VARIANCE + 1 else None
-        table = smoother.exact(queries, height, variances)
-        table[0] += smoother.level
-        return table
-
-    sliding = table()
-    monkeypatch.setattr(engines, "SlidingEngine", engines.TiledEngine)
-    np.testing.assert_allclose(table(), sliding, rtol=1e-7, atol=1e-9)
-    monkeypatch.setattr(engines, "fit_tiled", lambda *call: call[-1][RANK].fill(UNSOLVED))
-    np.testing.assert_allclose(table(), sliding, rtol=1e-7, atol=1e-9)
-
-
 @pytest.mark.parametrize("features", [2, 5])
 @pytest.mark.parametrize("shape", ["uniform", "tied", "clustered", "skewed"])
 def test_neighbour_distances_are_exact(shape, features):
     X, _, _, _ = sample(8, shape, 9000, features)
-    engine = engines.TiledEngine(X)
+    engine = new_smoother(X, X[:, 0], None, "tricube", 1).engine
     np.testing.assert_array_equal(engine.points.T, X[engine.order])
     _, queries = engine.arrange(X[:150] + 0.25)
     distances = np.sort(np.linalg.norm(queries.T[:, None] - X, axis=2), axis=1)

@@ -122,7 +122,7 @@ def test_bands_on_many_rows_take_linear_memory():
 
 
 def test_bands_on_tight_clusters_need_no_fits_by_qr(monkeypatch):
-    monkeypatch.delattr("steadfit.local.engines.choice.fit_direct")
+    monkeypatch.delattr("steadfit.local.engines.engine.fit_direct")
     rng = np.random.default_rng(0)
     X = 100 * rng.integers(0, 5, (20_000, 1)) + 1e-3 * rng.normal(size=(20_000, 1))
     band = LocalRegressor(span=0.3, degree=2).fit(X, rng.normal(size=len(X))).predict_interval(X)

@@ -9,6 +9,7 @@ from steadfit._base.threads import map_chunks
 
 _SAMPLED_FROM = 50_000  # Rows from which a sample narrows the search before anything is copied.
 _PACKED_FROM = 5000
+_FEW = 256  # Values that move sooner than a loop over their lines starts.
 _CHUNK = 1 << 17
 
 
@@ -99,11 +100,15 @@ def gather(values: Floats, order: Integers) -> Floats:
 
 def restore(order: Integers, values: Floats) -> Floats:
     """Undo `order` along the last axis."""
-    restored = np.empty_like(values)
+    restored = np.empty(values.shape, values.dtype)
+    if len(order) <= _FEW:
+        restored.T[order] = values.T
+        return restored
+    lines = restored.reshape(-1, len(order))
 
     def scatter(start: int, stop: int) -> None:
-        for line in range(len(values)) if values.ndim == 2 else (...,):
-            restored[line][order[start:stop]] = values[line][start:stop]
+        for line, source in zip(lines, values.reshape(lines.shape), strict=True):
+            line[order[start:stop]] = source[start:stop]
 
     map_chunks(scatter, len(order), _CHUNK)
     return restored

@@ -16,12 +16,10 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import Interval, t_interval
-from steadfit.local.engines.kernels import TRICUBE
 from steadfit.local.engines.polynomial import count_terms
-from steadfit.local.engines.problem import FIT, INFLUENCE, VARIANCE
 from steadfit.local.robustness import for_residuals
 from steadfit.local.selection import HeldOut
-from steadfit.local.smoother import VARIANCE_SLACK, Smoother, location_and_size
+from steadfit.local.smoother import VARIANCE_SLACK, Smoother
 
 _FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
 _EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.
@@ -37,18 +35,18 @@ class Bands:
         smoother.require_squares()
         self.smoother = smoother
         weights = smoother.weights
-        table = for_residuals(smoother).values(None, VARIANCE + 1, 1 / weights)
-        leverage = table[INFLUENCE] * smoother.full_weights
-        freedoms = 1 - 2 * leverage + weights * table[VARIANCE]
+        fits = for_residuals(smoother).values(None, "leverage", "variance")
+        leverage = fits.leverage * smoother.full_weights
+        freedoms = 1 - 2 * leverage + weights * fits.variance
         usable = freedoms > 1e-6
         # Each usable row's own estimate of σ², and how much it counts.
-        self._squares = weights * (smoother.y - table[FIT]) ** 2 / np.where(usable, freedoms, 1.0)
+        self._squares = weights * (smoother.y - fits.fit) ** 2 / np.where(usable, freedoms, 1.0)
         self._counts = freedoms * usable
         if smoother.robustness is not None:
             self._counts *= smoother.robustness**2 / np.mean(smoother.robustness**2)
         self.freedom = float(self._counts.sum())
         if self.freedom < 1e-4:
-            wider = "span" if smoother.bandwidth is None else "bandwidth"
+            wider = "span" if smoother.neighbourhood.bandwidth is None else "bandwidth"
             raise InputError(
                 "No residual degrees of freedom remain: the fit passes through every row, so "
                 f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
@@ -61,7 +59,7 @@ class Bands:
         if smoother.robustness is not None:
             response = np.average(_response(smoother.robustness), weights=smoother.robustness)
             variance *= float(_inflation(response))
-        spread = smoother.values(points, VARIANCE + 1, 1 / smoother.weights)[VARIANCE]
+        spread = smoother.values(points, "variance").variance
         return t_interval(fit, np.sqrt(variance * (spread + predictive)), self.freedom, level)
 
     def adaptive(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
@@ -69,9 +67,9 @@ class Bands:
         if not self.variance:
             return self.classical(points, fit, level, predictive)
         smoother, noise = self.smoother, self._noise
-        spread = smoother.values(points, VARIANCE + 1, self._variances)[VARIANCE]
+        spread = smoother.values(points, "variance", variances=self._variances).variance
         spread *= self._inflation_at(points)
-        bias = self._finer.values(points)[FIT] + smoother.level - fit
+        bias = self._finer.values(points).fit + smoother.level - fit
         share = min(1.0, _EFFECTIVE_SHARE * noise.neighbours / len(noise.y))
         freedom = max(share * self.freedom, min(self.freedom, 2.0))
         confidence = t_interval(fit, np.sqrt(spread + bias**2), freedom, level)
@@ -80,7 +78,7 @@ class Bands:
 
         # Real noise is seldom Gaussian. So the multiple of `stderr` is the one that would have
         # held this share of the rows, each left out in turn, with the confidence band's help.
-        stderr = np.sqrt(self._floored(noise.values(points)[FIT] + noise.level) + spread)
+        stderr = np.sqrt(self._floored(noise.values(points).fit + noise.level) + spread)
         errors, row_stderr, curve_stderr = self._left_out
         is_held = errors <= t_interval(0 * errors, curve_stderr, freedom, level).upper
         scores = np.sort(np.where(is_held, 0.0, errors / row_stderr))
@@ -96,7 +94,7 @@ class Bands:
         if robustness is None:
             return 1.0
         local = _with_y(self._noise, _response(robustness), robustness)
-        return _inflation(local.values(points)[FIT] + local.level)
+        return _inflation(local.values(points).fit + local.level)
 
     @cached_property
     def _finer(self) -> Smoother:
@@ -104,12 +102,12 @@ class Bands:
 
         With many features it is one degree higher, and that degree may have pure powers only.
         """
-        features, degree = len(self.smoother.engine.points), self.smoother.degree + 1
+        features, degree = len(self.smoother.engine.points), self.smoother.basis.degree + 1
         even = degree + degree % 2
         if count_terms(features, even) <= _MOST_MIXED_TERMS:
             # Tight clusters barely determine such a degree, and QR would then take quadratic time.
             is_long = features == 1 and len(self.smoother.y) > _MOST_ROWS_FOR_QR
-            spare = (even - self.smoother.degree) * is_long
+            spare = (even - self.smoother.basis.degree) * is_long
             return self.smoother.but(degree=even, spare_degrees=spare)
         mixed = count_terms(features, degree) <= _MOST_MIXED_TERMS
         return self.smoother.but(degree=degree, mixed=mixed)
@@ -119,7 +117,7 @@ class Bands:
         """The local mean of the squared residuals, at the span of best leave-one-out likelihood."""
         rows = len(self._squares)
         noise = _with_y(self.smoother, self._squares, self._counts).but(
-            weights=np.ones(rows), kernel=TRICUBE, degree=0, bandwidth=None, alpha=0.0
+            weights=np.ones(rows), kernel="tricube", degree=0, bandwidth=None, alpha=0.0
         )
         fewest = max(_FEWEST_RESIDUALS * rows / self.freedom, math.sqrt(rows)) / rows
         spans = [1e4, *np.geomspace(1, fewest, 6 * (fewest < 1)).tolist()]
@@ -134,9 +132,9 @@ class Bands:
     @cached_property
     def _noise_at_rows(self) -> tuple[Floats, Floats]:
         """σ² at each row, and the same without the row's own residual."""
-        table = self._noise.values(None, INFLUENCE + 1)
-        variance = table[FIT] + self._noise.level
-        leverage = np.minimum(table[INFLUENCE] * self._counts, 0.99)
+        fits = self._noise.values(None, "leverage")
+        variance = fits.fit + self._noise.level
+        leverage = np.minimum(fits.leverage * self._counts, 0.99)
         without = (variance - leverage * self._squares) / (1 - leverage)
         return self._floored(variance), self._floored(without)
 
@@ -150,9 +148,11 @@ class Bands:
         """For rows left out in turn: the error's size, and the row's and the curve's stderr."""
         smoother, held_out = self.smoother, HeldOut(self.smoother, pool_copies=False)
         rows, (errors, finer) = held_out.index, held_out.errors([smoother, self._finer])
-        table = smoother.fit(smoother.sites(held_out.points), VARIANCE + 1, self._variances)
-        leverage = table[INFLUENCE] * smoother.full_weights[rows]
-        others = np.maximum(table[VARIANCE] - leverage**2 * self._variances[rows], 0.0)
+        fits = smoother.fit(
+            smoother.sites_at(rows), "leverage", "variance", variances=self._variances
+        )
+        leverage = fits.leverage * smoother.full_weights[rows]
+        others = np.maximum(fits.variance - leverage**2 * self._variances[rows], 0.0)
         noise, without = (variances[rows] for variances in self._noise_at_rows)
         spread = others * (without / noise) / np.maximum(1 - leverage, 1e-4) ** 2
         spread *= self._inflation_at(held_out.points.T)
@@ -165,11 +165,8 @@ class Bands:
 
 def _with_y(smoother: Smoother, y: Floats, counts: Floats) -> Smoother:
     """A smoother of other values on the same rows, each counted so much."""
-    level, typical = location_and_size(y)
     slack = VARIANCE_SLACK if smoother.interpolates else 0.0
-    return smoother.but(
-        y=y - level, level=level, typical=typical, robustness=counts, tolerance=0.0, slack=slack
-    )
+    return smoother.with_y(y).but(robustness=counts, absolute=0.0, relative=slack)
 
 
 def _response(robustness: Floats) -> Floats:

@@ -10,11 +10,9 @@ from steadfit._base.dates import as_axes
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, positive, whole
 from steadfit._base.order import restore
-from steadfit.local.engines.kernels import TRICUBE
-from steadfit.local.engines.problem import FIT
 from steadfit.local.metric import power_of_two
 from steadfit.local.robustness import robustify
-from steadfit.local.selection import choose
+from steadfit.local.selection import tune
 from steadfit.local.smoother import new_smoother
 
 
@@ -74,19 +72,19 @@ def lowess(
 
     factor = power_of_two(x)
     points = (x if factor == 1 else x * factor)[:, None]
-    smoother = new_smoother(points, y, precisions, TRICUBE, int(degree), span=fixed_span)
+    smoother = new_smoother(points, y, precisions, "tricube", int(degree), span=fixed_span)
     if fixed_span is None:
-        smoother = choose(smoother, "span", robust=iterations > 0)[0].but(robustness=None)
+        smoother, iterations = tune(smoother, iterations), 0
     if queries is None:
-        sites = smoother.sites(smoother.engine.distinct)
-        fits = robustify(smoother, iterations, sites).fit(sites)[FIT]
+        sites = smoother.sites()
+        fits = robustify(smoother, iterations, sites).fit(sites).fit
         fits += smoother.level
-        return restore(smoother.engine.order, smoother.expand(fits))
+        return restore(smoother.engine.order, fits)
 
     _refuse_infinity(queries, "at")
     curve, known = np.full(len(queries), np.nan), ~np.isnan(queries)
     if known.any():
-        fits = robustify(smoother, iterations).exact(queries[known, None] * factor)[FIT]
+        fits = robustify(smoother, iterations).exact(queries[known, None] * factor).fit
         curve[known] = fits + smoother.level
     return curve
 

@@ -1,4 +1,4 @@
-"""Locally reweighted least squares: the tiled engine, with the caller's columns as the design."""
+"""Locally reweighted least squares: a Gaussian local fit whose design is the given columns."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,12 +7,10 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_floats, as_matrix, as_vector, positive
 from steadfit._base.order import restore
 from steadfit._base.threads import map_chunks
-from steadfit.local.engines.choice import Sites, TiledEngine
-from steadfit.local.engines.kernels import GAUSSIAN
-from steadfit.local.engines.polynomial import check_size, polynomial
-from steadfit.local.engines.problem import ABSENT, FIT, RANK, Model, Queries
+from steadfit.local.engines.polynomial import check_size
+from steadfit.local.engines.problem import Queries
+from steadfit.local.smoother import new_smoother
 
-_FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
 
 
@@ -47,19 +45,28 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     lam = positive(lam, "lam", or_zero=True)
     check_size(features, 1)
 
-    engine = TiledEngine(X, in_order=len(X_new) * len(bandwidths) > _FEW_FITS)
-    training = engine.rows(y[engine.order], np.ones(rows))
-    penalty = np.full(features + 1, lam) if lam else ABSENT
-    terms = polynomial(features, 1, constant=False)
-    model = Model(terms, GAUSSIAN, penalty, float(np.abs(y).mean()))
-    order, points = engine.arrange(X_new)
-    queries = engine.sites(Queries(points, ABSENT), GAUSSIAN).queries
+    smoother = new_smoother(
+        X,
+        y,
+        None,
+        "gaussian",
+        degree=1,
+        design=X,
+        intercept=False,
+        alpha=lam,
+        queries=len(X_new) * len(bandwidths),
+    )
+    order, points = smoother.engine.arrange(X_new)
     fits = np.empty((len(bandwidths), len(order)))
 
     def sweep(start: int, stop: int) -> None:
         for i in range(start, stop):
-            sites = Sites(queries._replace(radius=np.full(len(order), bandwidths[i])))
-            fits[i] = restore(order, engine.fit(training, sites, model, RANK + 1)[FIT])
+            fit = smoother.fit(sites._replace(queries=at_bandwidth(bandwidths[i]))).fit
+            fits[i] = restore(order, fit)
 
+    def at_bandwidth(bandwidth: float) -> Queries:
+        return sites.queries._replace(radius=np.full(len(order), bandwidth))
+
+    sites = smoother.sites(points, points, np.full(len(order), bandwidths[0]))
     map_chunks(sweep, len(fits), 1 if len(order) * rows < _CHUNK_PAIRS else len(fits))
     return fits if taus.ndim else fits[0]

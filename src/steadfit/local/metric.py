@@ -9,6 +9,8 @@ from steadfit._base.inputs import Floats
 
 METRICS = ("standard", "euclidean", "learned")
 
+_BOUNDLESS = 2.0**40  # Ranges: in so long a scale, a column adds less than rounding to a distance.
+
 
 class Frame(NamedTuple):
     """The engines' points are (X − centre) × factors. One unit of a scaled column is `unit` long.
@@ -28,10 +30,16 @@ class Frame(NamedTuple):
 
 
 def frame_for(X: Floats, scales: Floats) -> Frame:
-    """The frame in which each column is divided by its scale. An infinite scale hides it."""
+    """The frame in which each column is divided by its scale.
+
+    A column of infinite scale takes no part in distances, but keeps its place in the polynomial.
+    """
     if scales.min() == scales.max() and scales[0] < math.inf:
         factor = power_of_two(X)
         return Frame(np.zeros(len(scales)), np.full(len(scales), factor), float(scales[0] * factor))
+    if scales.max() == math.inf:
+        ranges = np.ptp(X, axis=0)
+        scales = np.where(np.isinf(scales) & (ranges > 0), _BOUNDLESS * ranges, scales)
     sample = np.sort(X[:: 1 + len(X) // 256], axis=0)
     return Frame(sample[len(sample) // 2].copy(), 1 / scales, 1.0)
 

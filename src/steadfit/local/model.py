@@ -14,7 +14,6 @@ from steadfit._base.order import restore
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.engines.polynomial import check_size
-from steadfit.local.engines.problem import FIT, SLOPES
 from steadfit.local.intervals import Bands
 from steadfit.local.metric import METRICS, Frame, frame_for, trimmed_deviations
 from steadfit.local.relevance import learn_relevance
@@ -72,7 +71,8 @@ class Local(Model):
         frame, smoother = self._tune(rows, target, weights)
         smoother = robustify(smoother, self.robust_iterations)
         robustness = smoother.robustness
-        self.span_, self.alpha_ = smoother.span, smoother.alpha
+        (_, span, bandwidth, _), basis = smoother.neighbourhood, smoother.basis
+        self.span_, self.alpha_ = span, basis.alpha
         self.state_ = State(
             rows,
             target,
@@ -80,11 +80,11 @@ class Local(Model):
             None if robustness is None else restore(smoother.engine.order, robustness),
             frame,
             self.kernel,
-            smoother.degree,
-            smoother.span,
-            smoother.bandwidth,
-            smoother.alpha,
-            smoother.tolerance,
+            basis.degree,
+            span,
+            bandwidth,
+            basis.alpha,
+            smoother.tolerance.absolute,
             smoother.mesh(smoother.engine.points.T) if smoother.interpolates else None,
         )
         self.__dict__.pop("_bands", None)
@@ -104,8 +104,10 @@ class Local(Model):
         Slopes are never interpolated, and with degree 0 they are zero.
         """
         points = self._points(X)
-        table = self._smoother.exact(points, SLOPES + points.shape[1])
-        return table[SLOPES:].T * self.state_.frame.factors
+        if not self.state_.degree:
+            return np.zeros(points.shape)
+        coefficients = self._smoother.exact(points, "coefficients").coefficients
+        return coefficients[1 : 1 + points.shape[1]].T * self.state_.frame.factors
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.95, kind: str = "confidence", method: str = "adaptive"
@@ -154,7 +156,7 @@ class Local(Model):
         return self.state_.frame.points(queries)
 
     def _predict(self, points: Floats) -> Floats:
-        fits: Floats = self._smoother.values(points, mesh=self.state_.mesh)[FIT]
+        fits: Floats = self._smoother.values(points, mesh=self.state_.mesh).fit
         return fits + self._smoother.level
 
     def _check_parameters(self) -> None:
@@ -189,7 +191,7 @@ class Local(Model):
                 frame.points(X),
                 y,
                 weights,
-                KERNELS.index(self.kernel),
+                self.kernel,
                 int(self.degree),
                 span=span,
                 bandwidth=frame.unit if is_fixed else None,
@@ -213,12 +215,12 @@ class Local(Model):
         frame = frame_for(X, scales / relevance)
         self.feature_weights_, self.selection_ = relevance, selection
         self.bandwidth_: float | Floats | None = None
-        if smoother.bandwidth is not None:
-            widths = scales / relevance * (smoother.bandwidth / frame.unit)
+        if (bandwidth := smoother.neighbourhood.bandwidth) is not None:
+            widths = scales / relevance * (bandwidth / frame.unit)
             is_one = np.asarray(self.bandwidth).ndim == 0 and widths.min() == widths.max()
             self.bandwidth_ = float(widths[0]) if is_one else widths
             if selection:
-                scale = (widths[0] / smoother.bandwidth) if is_one else 1 / frame.unit
+                scale = (widths[0] / bandwidth) if is_one else 1 / frame.unit
                 self.selection_ = selection._replace(candidates=selection.candidates * scale)
         return frame, smoother.but(robustness=None)
 
@@ -232,7 +234,7 @@ def _is_auto(setting: Any) -> bool:
 
 
 def _as_bandwidths(bandwidth: Any, features: int) -> Floats:
-    """One positive bandwidth per column. Among several, an infinite one ignores its column."""
+    """One positive bandwidth per column. With an infinite one, the fit is global along it."""
     if np.ndim(bandwidth) == 0:
         return np.full(features, positive(bandwidth, "bandwidth"))
     widths = as_floats(bandwidth, "bandwidth")

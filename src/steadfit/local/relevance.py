@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.engines.problem import SLOPES
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import HeldOut, Selection, choose, search
 from steadfit.local.smoother import Smoother
@@ -33,19 +32,20 @@ def learn_relevance(
     rounds: list[tuple[float, Floats, Smoother, Selection | None]] = []
     for _ in range(_ROUNDS if features > 1 else 1):
         smoother, selection = build(relevance), None
-        held_out, ridges = HeldOut(smoother), np.array([smoother.alpha])
-        if not smoother.alpha:
+        held_out, ridges = HeldOut(smoother), np.array([smoother.basis.alpha])
+        if not smoother.basis.alpha:
             smoother, ridges = smoother.but(alpha=alpha), _RIDGES
         if parameter:
             smoother, selection = choose(smoother, parameter, robust=robust, held_out=held_out)
         else:
             smoother = robustify(smoother, iterations)
         smoother, ridge = search(smoother, held_out, "alpha", ridges, robust)
-        alpha = smoother.alpha
+        alpha = smoother.basis.alpha
         rounds.append((ridge.scores.min(), relevance, smoother.but(robustness=None), selection))
 
-        sloped = smoother.but(degree=max(smoother.degree, 1))
-        slopes = sloped.fit(sloped.sites(held_out.points), SLOPES + features)[SLOPES:]
+        sloped = smoother.but(degree=max(smoother.basis.degree, 1))
+        fits = sloped.fit(sloped.sites_at(held_out.index), "coefficients")
+        slopes = fits.coefficients[1 : 1 + features]
         strength = relevance * np.sqrt(np.mean(slopes**2, axis=1))
         if not strength.any():
             break

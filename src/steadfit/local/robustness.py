@@ -6,8 +6,7 @@ from steadfit._base.inputs import Floats
 from steadfit._base.jit import compiled
 from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
 from steadfit._base.order import median_abs
-from steadfit.local.engines.choice import Sites
-from steadfit.local.engines.problem import FIT
+from steadfit.local.engines.engine import Sites
 from steadfit.local.smoother import Smoother
 from steadfit.losses import bisquare_weight
 
@@ -17,12 +16,12 @@ _PILOT_ROWS = 192
 def robustify(smoother: Smoother, iterations: int, sites: Sites | None = None) -> Smoother:
     """The smoother with its robustness weights. `sites` are the rows', if they are at hand."""
     if iterations and sites is None and not smoother.interpolates:
-        sites = smoother.sites(smoother.engine.distinct)
+        sites = smoother.sites()
     for _ in range(iterations):
         if sites is None:
-            fits = for_residuals(smoother).values(None)[FIT]
+            fits = for_residuals(smoother).values(None).fit
         else:
-            fits = smoother.expand(smoother.fit(sites)[FIT])
+            fits = smoother.fit(sites).fit
         residuals = np.subtract(smoother.y, fits, out=fits)
         cutoff = 6 * median_abs(residuals)
         if cutoff <= 1e-10 * smoother.typical + 4e-15 * abs(smoother.level):  # Rounding noise.
@@ -44,9 +43,9 @@ def for_residuals(smoother: Smoother) -> Smoother:
     if not smoother.interpolates:
         return smoother
     pilot = np.arange(0, len(smoother.y), 1 + len(smoother.y) // _PILOT_ROWS)
-    fits = smoother.fit(smoother.sites(smoother.engine.points.take(pilot, axis=1)))[FIT]
+    fits = smoother.fit(smoother.sites_at(pilot)).fit
     noise = median_abs(smoother.y[pilot] - fits)
-    return smoother.but(tolerance=min(smoother.tolerance, 0.03 * noise))
+    return smoother.but(absolute=min(smoother.tolerance.absolute, 0.03 * noise))
 
 
 @compiled

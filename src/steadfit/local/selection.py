@@ -12,9 +12,6 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import median_abs
-from steadfit.local.engines.choice import SlidingEngine
-from steadfit.local.engines.kernels import GAUSSIAN
-from steadfit.local.engines.problem import FIT
 from steadfit.local.robustness import robustify
 from steadfit.local.smoother import Smoother
 
@@ -36,7 +33,7 @@ class HeldOut:
 
     def __init__(self, smoother: Smoother, *, pool_copies: bool = True) -> None:
         rows, engine = len(smoother.y), smoother.engine
-        size = min(rows, _SLIDING_SAMPLE if isinstance(engine, SlidingEngine) else _TILED_SAMPLE)
+        size = min(rows, _SLIDING_SAMPLE if smoother.is_linear else _TILED_SAMPLE)
         self.index = (2 * np.arange(size) + 1) * rows // (2 * size)
         self.points = engine.points.take(self.index, axis=1)
         self._groups = _copies(engine.points, smoother.y) if pool_copies else None
@@ -52,7 +49,7 @@ class HeldOut:
             own = weights[self.index]
         else:
             own = np.bincount(self._groups, weights)[self._groups[self.index]].astype(np.float64)
-        return [y - each.fit(each.sites(self.points, own, y))[FIT] for each in smoothers]
+        return [y - each.fit(each.sites_at(self.index, own)).fit for each in smoothers]
 
     def scores(self, smoother: Smoother, errors: Sequence[Floats], robust: bool) -> Floats:
         """Mean squared errors. If `robust`, none counts for more than 3 of the best fit's σ."""
@@ -95,13 +92,19 @@ def choose(
 
     # Outliers must be kept out of the fits as well as the score. A fairly local pilot finds them,
     # and the fit that it leads to finds them better.
-    pilot = max(len(smoother.y) ** 0.6, 12 * len(smoother.model.polynomial.pairs))
+    pilot = max(len(smoother.y) ** 0.6, 12 * smoother.terms)
     current = smoother.but(span=min(1.0, pilot / len(smoother.y)), bandwidth=None)
     for _ in range(2):
         weights = robustify(current.but(robustness=None), _PILOT_ITERATIONS).robustness
         weighted = smoother.but(robustness=weights)
         current, selection = search(weighted, held_out, parameter, grid, robust, snap)
     return current, selection
+
+
+def tune(smoother: Smoother, iterations: int) -> Smoother:
+    """The smoother with its best span, and with its final robustness weights."""
+    chosen = choose(smoother, "span", robust=iterations > 0)[0]
+    return robustify(chosen.but(robustness=None), iterations)
 
 
 def search(
@@ -133,8 +136,10 @@ def search(
 
 def _fewest_neighbours(smoother: Smoother, held_out: HeldOut) -> int:
     """A neighbourhood that still overdetermines the polynomial without its own row."""
-    terms = len(smoother.model.polynomial.pairs)
-    rows = 2 if smoother.kernel == GAUSSIAN else terms + 5 if smoother.alpha else 2 * terms + 3
+    terms = smoother.terms
+    rows = terms + 5 if smoother.basis.alpha else 2 * terms + 3
+    if smoother.neighbourhood.kernel == "gaussian":
+        rows = 2
     return min(round(rows * held_out.copies), len(smoother.y))
 
 

@@ -1,11 +1,11 @@
 """A local regression with every setting decided: what the public interfaces evaluate.
 
-It turns a span or bandwidth into radii, applies the robustness weights, and keeps the engines'
-order out of sight. Values per training row are in the engine's order.
+It turns a span or bandwidth into radii, applies the robustness weights, and hands the rest to an
+engine. Values per training row are in the engine's order.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,83 +13,116 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import gather, restore
-from steadfit.local.engines.choice import Engine, Sites, TiledEngine, engine_for
-from steadfit.local.engines.kernels import UNIFORM
-from steadfit.local.engines.polynomial import DEGREE, polynomial
-from steadfit.local.engines.problem import ABSENT, FIT, RANK, Model, Queries, Rows, unsolved_in
+from steadfit.local.engines.choice import engine_for, least_seconds
+from steadfit.local.engines.engine import Engine, Sites, Workload
+from steadfit.local.engines.kernels import GAUSSIAN, KERNELS
+from steadfit.local.engines.polynomial import DEGREE, count_terms, polynomial
+from steadfit.local.engines.problem import (
+    NO_COLUMNS,
+    NO_VALUES,
+    Problem,
+    Queries,
+    Results,
+    Training,
+)
+from steadfit.local.fits import Fits
+from steadfit.local.settings import Basis, Neighbourhood, Target, Tolerance, location_and_size
 from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 
 #: The relative error allowed in an interpolated leverage or variance.
 VARIANCE_SLACK = 0.02
 
+_USUAL_SPAN = 0.3  # In a cost, it stands for a span that is yet to be chosen, or a bandwidth.
+_EVERY_ROW = slice(None)
+_PARTS: dict[str, Any] = {
+    "target": Target,
+    "neighbourhood": Neighbourhood,
+    "basis": Basis,
+    "tolerance": Tolerance,
+}
+_PART_OF = {setting: name for name, part in _PARTS.items() for setting in part._fields}
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Smoother:
-    """Give one of `span` and `bandwidth` before fitting anything. Change a setting with `but`."""
+    """Make one with `new_smoother`, and change a setting with `but`: never in place."""
 
     engine: Engine
-    y: Floats  # Less `level`, so that a large offset costs no digits.
-    level: float
-    typical: float  # The ordinary size of `y`.
-    weights: Floats
-    kernel: int
-    degree: int
-    is_weighted: bool
-    span: float | None = None
-    bandwidth: float | None = None
-    alpha: float = 0.0
-    unit: float = 1.0  # With a span, the length in which `alpha` measures the coefficients.
-    mixed: bool = True  # Whether the top degree has mixed terms.
-    spare_degrees: int = 0  # How many degrees a query may give up, rather than be fitted by QR.
+    target: Target
+    neighbourhood: Neighbourhood
+    basis: Basis
+    design: Floats | None = None  # (columns, rows), if the polynomial is not in the points.
     robustness: Floats | None = None
-    tolerance: float = 0.0  # The error that interpolation may add to a fit, in y's units,
-    slack: float = 0.0  # and as a share of the fit.
-    _model: Model | None = None
-    _rows: Rows | None = None
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009  (a tuple)
+    _prepared: tuple[Problem, Training] | None = field(default=None, init=False, repr=False)
 
     def but(self, **changes: Any) -> "Smoother":
-        """A copy with other settings."""
-        other = object.__new__(Smoother)
-        other.__dict__ = self.__dict__ | changes
-        other._rows, other._model = None, self._model if changes.keys() == {"robustness"} else None
-        return other
+        """A copy with other fields, or other settings within them. Any other name is an error."""
+        fields = {name: getattr(self, name) for name in self.__match_args__}
+        for name, value in changes.items():
+            if part := _PART_OF.get(name):
+                fields[part] = fields[part]._replace(**{name: value})
+            else:
+                fields[name] = value
+        return Smoother(**fields)
+
+    def with_y(self, y: Floats, weights: Floats | None = None) -> "Smoother":
+        """A copy for other targets, and other weights if given. It can use the same sites."""
+        level, typical = location_and_size(y) if self.basis.intercept else _size_about_zero(y)
+        weighting = self.target[3:] if weights is None else (weights, True)
+        return self.but(target=Target(np.subtract(y, level, order="C"), level, typical, *weighting))
 
     @property
-    def neighbours(self) -> int:
-        """The q of the span: h is the distance to the q-th nearest row."""
-        assert self.span is not None
-        rows = len(self.y)
-        return min(rows, max(2, math.floor(rows * min(self.span, 1.0) + 1e-5)))
+    def y(self) -> Floats:
+        return self.target.y
+
+    @property
+    def level(self) -> Any:
+        return self.target.level
+
+    @property
+    def typical(self) -> Any:
+        return self.target.typical
+
+    @property
+    def weights(self) -> Floats:
+        return self.target.weights
 
     @property
     def full_weights(self) -> Floats:
         """Sample weight × robustness weight."""
         if self.robustness is None:
             return self.weights
-        return self.weights * self.robustness if self.is_weighted else self.robustness
+        return self.weights * self.robustness if self.target.is_weighted else self.robustness
+
+    @property
+    def neighbours(self) -> int:
+        """The number of rows in a span."""
+        return self.neighbourhood.neighbours(len(self.weights))
+
+    @property
+    def terms(self) -> int:
+        """The number of coefficients."""
+        return len(self._prepare()[0].polynomial.pairs) - (not self.basis.intercept)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether time is linear in the rows at any span. The rows are then in sorted order."""
+        return self.engine.is_linear
 
     @property
     def interpolates(self) -> bool:
         """Whether a mesh can save time. The uniform kernel's surface has steps, so it gets none."""
-        if not (self.tolerance or self.slack):
+        if not any(self.tolerance) or self.is_linear or self.design is not None:
             return False
-        suits = isinstance(self.engine, TiledEngine) and len(self.engine.points) <= MAX_FEATURES
-        return suits and self.kernel != UNIFORM
+        return len(self.engine.points) <= MAX_FEATURES and self.neighbourhood.kernel != "uniform"
 
-    @property
-    def model(self) -> Model:
-        """What the engine fits at each query."""
-        if self._model is None:
-            terms = polynomial(len(self.engine.points), self.degree, mixed=self.mixed)
-            penalty = ABSENT
-            if self.alpha:
-                degrees, unit = (
-                    terms.products[: len(terms.pairs), DEGREE],
-                    self.bandwidth or self.unit,
-                )
-                penalty = self.alpha * unit ** (2.0 * degrees) * (degrees > 0)
-            self._model = Model(terms, self.kernel, penalty, self.typical)
-        return self._model
+    def seconds(self, queries: int) -> float:
+        """Roughly how long exact fits at so many queries take on one core."""
+        dimensions, rows = self.engine.points.shape
+        columns = None if self.design is None else len(self.design)
+        work = _workload(rows, queries, dimensions, columns, self.neighbourhood, self.basis)
+        return self.engine.seconds(work)
 
     def require_squares(self) -> None:
         """Refuse a y whose squared errors a float cannot hold."""
@@ -98,117 +131,268 @@ class Smoother:
                 f"y varies by about {self.typical:.0e}, too extreme to square: rescale it."
             )
 
-    def sites(self, points: Floats, own_weight: Floats = ABSENT, own_y: Floats = ABSENT) -> Sites:
-        """The neighbourhoods of points that are in the engine's order."""
-        if self.span is None:
-            radius = np.full(points.shape[1], self.bandwidth)
-        else:
-            radius = self.engine.distance(points, self.neighbours)
-            if self.span > 1:
-                radius *= math.sqrt(self.span)
-        return self.engine.sites(Queries(points, radius, ABSENT, own_weight, own_y), self.kernel)
+    def sites(
+        self,
+        points: Floats | None = None,
+        design: Floats | None = None,
+        radius: Floats | None = None,
+    ) -> Sites:
+        """The neighbourhoods of the training rows, or of points that the engine has arranged."""
+        if points is None:
+            return Sites(*self._locate(self.engine.distinct, radius)[:2], _EVERY_ROW)
+        assert (design is None) == (self.design is None)
+        return self._locate(points, radius, NO_COLUMNS if design is None else design)
 
-    def fit(self, sites: Sites, height: int = RANK + 1, variances: Floats | None = None) -> Floats:
-        """The exact result table at the sites, its fits less `level`.
+    def sites_at(self, rows: Integers, own_weight: Floats | None = None) -> Sites:
+        """Those of some rows, in ascending order. Each row's fit leaves out `own_weight` of it."""
+        points = self.engine.points.take(rows, axis=1)
+        own = NO_VALUES if own_weight is None else np.ascontiguousarray(own_weight)
+        return Sites(*self._locate(points, None, NO_COLUMNS, own)[:2], rows)
 
-        A table that ends with VARIANCE needs the `variances` of the rows' y.
+    def fit(self, sites: Sites, *outputs: str, variances: Floats | None = None) -> Fits:
+        """The exact fits at the sites, with the named outputs of `Fits`.
+
+        `variances` are those of the rows' y, and by default 1/weights. Where robustness weights
+        leave too few rows to determine the polynomial, the fit does without them. Leave-one-out
+        fits are spared that rule, since they only rank candidates.
         """
-        if variances is None:
-            rows = self._rows = self._rows or self.engine.rows(self.y, self.full_weights)
-        else:
-            rows = self.engine.rows(self.y, self.full_weights, self.full_weights**2 * variances)
-        model = self.model
-        table = self.engine.fit(rows, sites, model, height, insist=not self.spare_degrees)
-        if self.spare_degrees and len(hard := unsolved_in(table)):
-            lower = self.but(degree=self.degree - 1, spare_degrees=self.spare_degrees - 1)
-            again = self.engine.sites(sites.queries.take(hard), self.kernel)
-            table[:, hard] = lower.fit(again, height, variances)
+        sites = self._complete(sites)
+        results = self._results(sites, outputs, variances)
         if self.robustness is not None and not len(sites.queries.own_weight):
-            short = (table[RANK] < len(model.polynomial.pairs)).nonzero()[0]
-            if len(short):  # Leave-one-out fits are spared this: they only rank the candidates.
-                self._drop_robustness(sites.queries, short, table, variances)
-        return table
+            short = (results.rank < self.terms).nonzero()[0]
+            if len(short):
+                plain = self.but(robustness=None)
+                again = plain._results(self._subset(sites, short), outputs, variances)
+                better = (again.rank > results.rank[short]).nonzero()[0]
+                results.put(short[better], again.take(better))
+        return self._fits(results, sites)
 
-    def _drop_robustness(
-        self, queries: Queries, short: Integers, table: Floats, variances: Floats | None
-    ) -> None:
-        """Where robustness weights leave too few rows to determine the fit, do without them."""
-        queries, plain = queries.take(short), self.but(robustness=None)
-        again = plain.fit(self.engine.sites(queries, self.kernel), len(table), variances)
-        better = again[RANK] > table[RANK, short]
-        table[:, short[better]] = again[:, better]
+    def fit_strictly(self, sites: Sites, *outputs: str, variances: Floats | None = None) -> Fits:
+        """Like `fit`, but with the robustness weights everywhere, whatever rank they leave."""
+        return self._fits(self._results(self._complete(sites), outputs, variances), sites)
 
     def exact(
-        self, points: Floats | None, height: int = RANK + 1, variances: Floats | None = None
-    ) -> Floats:
-        """The result table at points of shape (m, features), or at the training rows."""
+        self,
+        points: Floats | None,
+        *outputs: str,
+        variances: Floats | None = None,
+        design: Floats | None = None,
+    ) -> Fits:
+        """`fit` at points (m, dimensions) with a `design` (m, columns), or at the training rows."""
         if points is None:
-            sites = self.sites(self.engine.distinct)
-            return self.expand(self.fit(sites, height, variances))
+            return self.fit(self.sites(), *outputs, variances=variances)
         order, arranged = self.engine.arrange(points)
-        return restore(order, self.fit(self.sites(arranged), height, variances))
-
-    def expand(self, values: Floats) -> Floats:
-        """From values at the engine's distinct points to values at the rows."""
-        return values if self.engine.back is None else values.take(self.engine.back, axis=-1)
+        columns = None if design is None else np.ascontiguousarray(design[order].T)
+        fits = self.fit(self.sites(arranged, columns), *outputs, variances=variances)
+        if len(order) > 1:
+            fits.results = Results(*(restore(order, p) if p.size else p for p in fits.results))
+        return fits
 
     def values(
         self,
         points: Floats | None,
-        height: int = RANK + 1,
+        *outputs: str,
         variances: Floats | None = None,
+        design: Floats | None = None,
         mesh: Mesh | None = None,
-    ) -> Floats:
+    ) -> Fits:
         """Like `exact`, but within the tolerance: from `mesh`, or from one made for the points."""
-        if not self.interpolates:
-            return self.exact(points, height, variances)
+        if not self.interpolates or self.y.ndim > 1 or not _ON_A_MESH.issuperset(outputs):
+            return self.exact(points, *outputs, variances=variances, design=design)
         points = self.engine.points.T if points is None else points
-        table = read_mesh(mesh or self.mesh(points, height, variances), points, height)
-        missing = np.flatnonzero(np.isnan(table[FIT]))
+        mesh = mesh or self.mesh(points, *outputs, variances=variances)
+        results = _from_channels(read_mesh(mesh, points, _channel_count(outputs)), outputs)
+        missing = np.flatnonzero(np.isnan(results.rank))
         if len(missing):
-            table[:, missing] = self.exact(points[missing], height, variances)
-        return table
+            results.put(missing, self.exact(points[missing], *outputs, variances=variances).results)
+        return Fits(results)
 
-    def mesh(self, points: Floats, height: int = RANK + 1, variances: Floats | None = None) -> Mesh:
+    def mesh(self, points: Floats, *outputs: str, variances: Floats | None = None) -> Mesh:
         """A mesh that serves the points, and others like them, within the tolerance."""
+        channels = _CHANNELS[: _channel_count(outputs)]
 
         def sample(nodes: Floats) -> tuple[Floats, Floats, Floats]:
             order, arranged = self.engine.arrange(nodes)
             sites = self.sites(arranged)
-            table = restore(order, self.fit(sites, height, variances))
-            allowed = VARIANCE_SLACK * np.abs(table)
-            allowed[FIT] = self.tolerance + self.slack * np.abs(table[FIT] + self.level)
-            allowed[RANK] = 0.25  # Where the rank changes, the surface jumps.
+            fits = self.fit(sites, *channels[2:], variances=variances)
+            table = restore(order, np.array([getattr(fits, name) for name in channels]))
+            allowed, (absolute, relative) = VARIANCE_SLACK * np.abs(table), self.tolerance
+            allowed[0] = absolute + relative * np.abs(table[0] + self.level)
+            allowed[1] = 0.25  # Where the rank changes, the surface jumps.
             return table, allowed, restore(order, sites.queries.radius)
 
         def radii(nodes: Floats) -> Floats:
             order, arranged = self.engine.arrange(nodes)
-            return restore(order, self.sites(arranged).queries.radius)
+            return restore(order, self._radius(arranged))
 
         return build_mesh(sample, radii, points)
 
+    def _radius(self, points: Floats) -> Floats:
+        _, span, bandwidth, stretch = self.neighbourhood
+        if span is None:
+            return np.full(points.shape[1], float(bandwidth))  # type: ignore[arg-type]
+        radius = self.engine.distance(points, self.neighbours)
+        if span > 1 or stretch != 1:
+            radius *= stretch * math.sqrt(max(span, 1.0))
+        return radius
+
+    def _locate(
+        self,
+        points: Floats,
+        radius: Floats | None,
+        design: Floats = NO_COLUMNS,
+        own_weight: Floats = NO_VALUES,
+    ) -> Sites:
+        radius = self._radius(points) if radius is None else radius
+        queries = Queries(points, radius, design, NO_VALUES, own_weight)
+        return self.engine.sites(queries, KERNELS.index(self.neighbourhood.kernel))
+
+    def _subset(self, sites: Sites, index: Integers) -> Sites:
+        kernel = KERNELS.index(self.neighbourhood.kernel)
+        return self.engine.sites(sites.queries.take(index), kernel)
+
+    def _complete(self, sites: Sites) -> Sites:
+        """Sites at training rows take their design, and the y that they leave out, from here."""
+        queries, plan, rows = sites
+        if rows is not None and self.design is not None:
+            queries = queries._replace(design=np.ascontiguousarray(self.design[:, rows]))
+        if len(queries.own_weight):
+            queries = queries._replace(own_y=np.array(self.y[..., rows], ndmin=2, order="C"))
+        return sites if queries is sites.queries else Sites(queries, plan, rows)
+
+    def _prepare(self) -> tuple[Problem, Training]:
+        if self._prepared is None:
+            basis, (kernel, _, bandwidth, _) = self.basis, self.neighbourhood
+            columns = self.engine.points if self.design is None else self.design
+            terms, penalty = polynomial(len(columns), basis.degree, basis.mixed), NO_VALUES
+            if basis.alpha:
+                degrees = terms.products[: len(terms.pairs), DEGREE]
+                unit = bandwidth if bandwidth and self.design is None else basis.unit
+                penalty = basis.alpha * unit ** (2.0 * degrees) * (degrees > 0)
+            typical = np.array(self.typical, np.float64).reshape(-1)
+            problem = Problem(terms, KERNELS.index(kernel), typical, penalty, basis.intercept)
+            self._prepared = problem, self._training(NO_VALUES)
+        return self._prepared
+
+    def _training(self, squares: Floats) -> Training:
+        y = self.y if self.y.ndim > 1 else self.y[None]
+        return self.engine.training(y, self.full_weights, squares, self.design)
+
+    def _results(self, sites: Sites, outputs: tuple[str, ...], variances: Floats | None) -> Results:
+        problem, training = self._prepare()
+        if "variance" in outputs or "coefficient_variances" in outputs:
+            assert not len(sites.queries.own_weight), "A leave-one-out fit has no variance."
+            if variances is not None:
+                training = self._training(self.full_weights**2 * variances)
+            else:
+                robustness = 1.0 if self.robustness is None else self.robustness
+                training = self._training(self.weights * robustness**2)
+        spare = self.basis.spare_degrees
+        results = self.engine.fit(training, sites, problem, outputs, fallback=not spare)
+        if spare and len(hard := results.unsolved()):
+            lower = self.but(degree=self.basis.degree - 1, spare_degrees=spare - 1)
+            results.put(hard, lower._results(self._subset(sites, hard), outputs, variances))
+        return results
+
+    def _fits(self, results: Results, sites: Sites) -> Fits:
+        if sites.rows is _EVERY_ROW and self.engine.back is not None:
+            results = results.take(self.engine.back)
+        return Fits(results, several=self.y.ndim > 1, intercept=self.basis.intercept)
+
+
+# A mesh holds the first few of these.
+_CHANNELS = ("fit", "rank", "leverage", "variance")
+_ON_A_MESH = frozenset(_CHANNELS)
+
+
+def _channel_count(outputs: tuple[str, ...]) -> int:
+    return 1 + max(map(_CHANNELS.index, ("rank", *outputs)))
+
+
+def _from_channels(table: Floats, outputs: tuple[str, ...]) -> Results:
+    leverage = table[2] if "leverage" in outputs else NO_VALUES
+    return Results(table[None, :1], table[3:], leverage, table[1])
+
 
 def new_smoother(
-    points: Floats, y: Floats, weights: Floats | None, kernel: int, degree: int, **settings: Any
+    points: Floats,
+    y: Floats,
+    weights: Floats | None,
+    kernel: str,
+    degree: int,
+    *,
+    design: Floats | None = None,
+    span: float | None = None,
+    bandwidth: float | None = None,
+    stretch: float = 1.0,
+    spherical: bool = False,
+    intercept: bool = True,
+    alpha: float = 0.0,
+    unit: float = 1.0,
+    tolerance: float = 0.0,
+    queries: int | None = None,
 ) -> Smoother:
-    """A smoother for points of shape (rows, features), whose weights are all positive."""
-    engine = engine_for(points, kernel)
-    y = gather(y, engine.order)
-    level, typical = location_and_size(y)
+    """A smoother of y, of shape (rows,) or (targets, rows), whose weights are all positive.
+
+    Distance is taken between `points` (rows, dimensions), as an angle if they are `spherical` unit
+    vectors. The polynomial is in the points, or in `design` (rows, columns). `queries` is the
+    number of fits that will be made, if it is known. The rest are as in `settings`.
+    """
+    neighbourhood = Neighbourhood(kernel, span, bandwidth, stretch)
+    basis = Basis(degree, True, intercept, alpha, unit)
+    assert intercept or design is not None, "A polynomial about the query needs its intercept."
+    (rows, dimensions), columns = points.shape, None if design is None else design.shape[1]
+    work = _workload(rows, queries or rows, dimensions, columns, neighbourhood, basis, spherical)
+    engine = engine_for(points, work)
+
+    y = gather(y, engine.order) if y.ndim == 1 else y.take(engine.order, axis=1)
+    level, typical = location_and_size(y) if intercept else _size_about_zero(y)
     y -= level
-    is_weighted = weights is not None
     if weights is None:
-        weights = np.ones(len(y))
+        target = Target(y, level, typical, np.ones(rows), is_weighted=False)
     else:
         weights = weights[engine.order] / weights.max()
-        weights /= weights.mean()
-    return Smoother(engine, y, level, typical, weights, kernel, degree, is_weighted, **settings)
+        target = Target(y, level, typical, weights / weights.mean())
+    if design is not None:
+        design = design.T.take(engine.order, axis=1)
+    return Smoother(engine, target, neighbourhood, basis, design, None, Tolerance(tolerance))
 
 
-def location_and_size(y: Floats) -> tuple[float, float]:
-    """Roughly where y lies, and how far it ordinarily strays. They affect only rounding."""
-    sample = y[:: 1 + len(y) // 256].copy()
-    sample.sort()
-    quarter, level = len(sample) // 4, float(sample[len(sample) // 2])
-    size = float(sample[-1 - quarter] - sample[quarter]) / 2
-    return level, size or float(np.abs(y - level).mean())
+def estimate_seconds(
+    rows: int,
+    features: int,
+    queries: int,
+    *,
+    kernel: str = "tricube",
+    degree: int = 1,
+    span: float | None = None,
+    bandwidth_given: bool = False,
+) -> float:
+    """Roughly how long exact fits take on one core, before there is a smoother to ask."""
+    neighbourhood = Neighbourhood(kernel, None if bandwidth_given else span or _USUAL_SPAN)
+    return least_seconds(_workload(rows, queries, features, None, neighbourhood, Basis(degree)))
+
+
+def _workload(
+    rows: int,
+    queries: int,
+    dimensions: int,
+    columns: int | None,
+    neighbourhood: Neighbourhood,
+    basis: Basis,
+    spherical: bool = False,
+) -> Workload:
+    kernel, span = KERNELS.index(neighbourhood.kernel), neighbourhood.span
+    width = dimensions if columns is None else columns
+    sums = count_terms(width, 2 * basis.degree) + count_terms(width, basis.degree)
+    reach = 1.0 if kernel == GAUSSIAN else min(span or _USUAL_SPAN, 1.0)
+    own_design = columns is not None
+    return Workload(
+        rows, queries, dimensions, kernel, sums, reach, span is None, own_design, spherical
+    )
+
+
+def _size_about_zero(y: Floats) -> tuple[Any, Any]:
+    """Without an intercept, y cannot be shifted."""
+    size = np.abs(y).mean(axis=-1, keepdims=y.ndim > 1)
+    return 0.0 * size, size

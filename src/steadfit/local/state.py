@@ -44,7 +44,7 @@ def smoother_from(state: State, features: int) -> Smoother:
         as_matrix(frame.points(X), "X"),
         as_vector(state.y, "y", len(X)),
         None if state.weights is None else as_weights(state.weights, "weights", len(X)),
-        KERNELS.index(state.kernel),
+        state.kernel,
         int(state.degree),
         span=positive(state.span, "span") if state.bandwidth is None else None,
         bandwidth=None if state.bandwidth is None else positive(state.bandwidth, "bandwidth"),

@@ -5,8 +5,11 @@ import math
 from steadfit._base.jit import inner
 from steadfit._base.lanes import Lanes, as_exponent, spread, sqrt, where
 
-KERNELS = ("tricube", "epanechnikov", "uniform", "gaussian")
-TRICUBE, EPANECHNIKOV, UNIFORM, GAUSSIAN = range(4)
+KERNELS = ("tricube", "epanechnikov", "uniform", "gaussian", "bisquare")
+TRICUBE, EPANECHNIKOV, UNIFORM, GAUSSIAN, BISQUARE = range(5)
+
+#: A compact kernel is `compact_base` raised to this power.
+POWERS = (3, 1, 0, -1, 2)
 
 #: Distances that agree to this many parts are tied, so that rounding in x cannot break a tie.
 TIE = 1e-12
@@ -17,10 +20,11 @@ _VANISHES = 70.0
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves a rounded, biased exponent in the lowest bits.
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ARC_SERIES = tuple(2 / (k * k * math.comb(2 * k, k)) for k in range(10, 0, -1))
 
 
 @inner
-def _exp(x: Lanes) -> Lanes:
+def exp(x: Lanes) -> Lanes:
     """exp(x) = 2ᵏ·exp(r) with |r| ≤ ln(2)/2, to 2e-16, for x within ±700."""
     rounded = x * (1 / math.log(2.0)) + _ROUNDER
     k = rounded - _ROUNDER
@@ -37,15 +41,10 @@ def compact_weight(kernel: int, u: Lanes) -> Lanes:
     if kernel == TRICUBE:
         base = 1.0 - u * u * u
         return where(u < 1.0 - TIE, base * base * base, 0.0)
-    if kernel == EPANECHNIKOV:
-        return where(u < 1.0 - TIE, 1.0 - u * u, 0.0)
-    return where(u <= 1.0 + TIE, 1.0, 0.0)
-
-
-@inner
-def compact_power(kernel: int) -> int:
-    """A compact kernel is `compact_base` raised to this power."""
-    return 3 if kernel == TRICUBE else 1 if kernel == EPANECHNIKOV else 0
+    if kernel == UNIFORM:
+        return where(u <= 1.0 + TIE, 1.0, 0.0)
+    base = 1.0 - u * u
+    return where(u < 1.0 - TIE, base * base if kernel == BISQUARE else base, 0.0)
 
 
 @inner
@@ -64,8 +63,19 @@ def weight(kernel: int, squared: Lanes, nearest: Lanes, sharpness: Lanes) -> Lan
     """
     if kernel == GAUSSIAN:
         exponent = min((nearest - squared) * (0.5 * sharpness), 0.0)
-        return where(exponent > -_VANISHES, _exp(exponent), 0.0)
+        return where(exponent > -_VANISHES, exp(exponent), 0.0)
     return compact_weight(kernel, sqrt(squared * sharpness))
+
+
+@inner
+def squared_arc(squared: Lanes) -> Lanes:
+    """From the squared chord between two unit vectors to the squared angle between them."""
+    for _ in range(3):  # Each step halves the angle, so that a short series serves.
+        squared = squared / (2.0 + sqrt(max(4.0 - squared, 0.0)))
+    series = spread(0.0)
+    for coefficient in _ARC_SERIES:
+        series = (series + coefficient) * squared
+    return 64.0 * series
 
 
 @inner

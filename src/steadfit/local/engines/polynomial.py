@@ -31,8 +31,6 @@ class Polynomial(NamedTuple):
     #: of `shifts`, of MULTIPLE × monomial QUOTIENT at δ × the old coefficient SOURCE.
     shifts: Integers
     starts: Integers
-    #: The first term that is fitted: 1 leaves out the constant, and the origin then stays at zero.
-    first: int
 
 
 def count_terms(features: int, degree: int) -> int:
@@ -51,9 +49,7 @@ def check_size(features: int, degree: int) -> None:
 
 
 @lru_cache(maxsize=16)
-def polynomial(
-    features: int, degree: int, *, constant: bool = True, mixed: bool = True
-) -> Polynomial:
+def polynomial(features: int, degree: int, mixed: bool = True) -> Polynomial:
     """The polynomial of `degree`. Without `mixed`, its top degree holds pure powers only."""
     terms = [
         term
@@ -82,4 +78,4 @@ def polynomial(
                 ways[number[kept], source, number[others]] += 1
     table = np.array([(*key, count) for key, count in sorted(ways.items())])
     starts = np.searchsorted(table[:, 0], np.arange(len(terms) + 1))
-    return Polynomial(np.array(products), pairs, table[:, 1:].copy(), starts, int(not constant))
+    return Polynomial(np.array(products), pairs, table[:, 1:].copy(), starts)

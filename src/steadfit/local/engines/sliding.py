@@ -1,255 +1,147 @@
-"""The engine for one feature and a compact kernel, in time linear in the rows.
+"""The engine for one feature and a compact kernel: rows sorted, and sums that slide along them."""
 
-On either side of a query the kernel is a polynomial in x. So over a run of rows, every sum that the
-fit needs is a combination of the power sums Σw·tᵏ and Σw·y·tᵏ, where t is x about an anchor inside
-the run. These are updated as rows enter and leave, at a cost that does not depend on the span.
-
-Queries go through in groups, one per SIMD lane. The rows that all their windows share form the
-runs, and the few fringe rows are summed one by one. A run is summed afresh, about its middle row,
-when its anchor has left it or when most of what it once held has been subtracted again.
-"""
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import (
-    WIDTH,
-    Lanes,
-    first,
-    load,
-    load_first,
-    spread,
-    store,
-    totals,
-    where,
-)
+from steadfit._base.order import sort_with_order
 from steadfit._base.products import scratch
-from steadfit.local.engines.kernels import compact_base, compact_power, compact_weight, inverse
-from steadfit.local.engines.problem import Model, Queries, Rows
-from steadfit.local.engines.solve import BATCH, Batch, new_batch, solve
+from steadfit._base.threads import map_chunks, thread_count
+from steadfit.local.engines import running_sums
+from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve, layout_for
+from steadfit.local.engines.kernels import GAUSSIAN
+from steadfit.local.engines.normal_equations import BATCH
+from steadfit.local.engines.problem import NO_VALUES, Problem, Queries, Results, Training
+from steadfit.local.engines.windows import cut_windows, kth_distance, new_cuts
 
-# What is known of a run: its rows, its anchor and the unit of t, the greatest |t| so far, and the
-# greatest Σw, Σw·t² and Σw·|y| so far, to which its rounding errors are proportional.
-_START, _STOP, _ANCHOR, _UNIT, _EXTENT, _PEAK_MASS, _PEAK_SPREAD, _PEAK_Y = range(8)
-_RUNS = 4
-_PAIR = 2 * WIDTH  # The lanes of Σw·tᵏ and of Σw·y·tᵏ lie side by side.
-_SHRUNK = 1e-3
-
-
-@compiled
-def fit_sliding(
-    rows: Rows,
-    queries: Queries,
-    origins: Floats,
-    cuts: Integers,
-    model: Model,
-    start: int,
-    stop: int,
-    out: Floats,
-) -> None:
-    """Fill the columns `start:stop` of the result table. Each query's sums are about its origin."""
-    batch, degree = new_batch(model.polynomial, 1), len(model.polynomial.pairs) - 1
-    room = (6 * compact_power(model.kernel) + 2 * degree + 4) * _PAIR
-    runs, powers, work = scratch(2 * _RUNS, 8), scratch(2 * _RUNS, room), scratch(1, room)
-    _fit(rows, queries, origins, cuts, model, start, stop, out, batch, runs, powers, work)
+_CHUNK = BATCH * 1024
+_SMALL = 6000  # Queries that are not worth a second thread.
+_SHARE = 150_000  # Queries that repay another round of chunks, which evens out the threads.
+_LONGEST = 1 << 21  # The most queries in a chunk, so that Ctrl-C is seen.
+_FEW_PAIRS = 500_000  # Of queries and rows: QR is then as quick as a second try.
+_SECONDS_PER_QUERY = 5e-8
 
 
-@inner
-def _fit(
-    rows: Rows,
-    queries: Queries,
-    origins: Floats,
-    cuts: Integers,
-    model: Model,
-    start: int,
-    stop: int,
-    out: Floats,
-    batch: Batch,
-    runs: Floats,
-    powers: Floats,
-    work: Floats,
-) -> None:
-    x, degree = rows.points[0], len(model.polynomial.pairs) - 1
-    for begin in range(start, stop, BATCH):
-        end = min(begin + BATCH, stop)
-        for exponent in range(1, 3 if len(rows.squares) else 2):
-            weights = rows.weights if exponent == 1 else rows.squares
-            sums = batch.sums if exponent == 1 else batch.squares
-            noise = batch.noise if exponent == 1 else batch.squares_noise
-            power = exponent * compact_power(model.kernel)
-            count = max(3 * power + 2 * degree + 1, 3)
-            for at in range(begin, end, WIDTH):
-                lane, cut = at - begin, cuts[at // WIDTH]
-                query = load_first(queries.points, at, end - at)
-                origin = load_first(origins, at, end - at)
-                sharpness = inverse(load_first(queries.radius, at, end - at))
-                store(batch.offsets, lane, query - origin)
-                _sum_fringes(
-                    x, weights, rows.y, cut, model.kernel, exponent, query, origin, sharpness,
-                    degree, sums, noise, lane,
-                )  # fmt: skip
-                for k in range(_RUNS):
-                    side, low, high = k // 2, cut[k + 1 + k // 2], cut[k + 2 + k // 2]
-                    if low < high:
-                        run = (exponent - 1) * _RUNS + k
-                        _slide(x, weights, rows.y, low, high, runs, powers, run, count, work)
-                        _add_run(
-                            runs, run, work, model.kernel, power, query, origin,
-                            (2 * side - 1) * sharpness, degree, sums, noise, lane,
-                        )  # fmt: skip
-        solve(model, batch, queries, begin, end, out)
+class _Windows(NamedTuple):
+    origins: Floats  # the row nearest each query
+    cuts: Integers  # the rows in each window
 
 
-@inner
-def _sum_fringes(
-    x: Floats,
-    weights: Floats,
-    y: Floats,
-    cut: Integers,
-    kernel: int,
-    exponent: int,
-    query: Lanes,
-    origin: Lanes,
-    sharpness: Lanes,
-    degree: int,
-    sums: Floats,
-    noise: Floats,
-    lane: int,
-) -> None:
-    """Start a group's sums with its fringe rows, three powers at a time to stay in registers."""
-    moments = 2 * degree + 1
-    for lowest in range(0, moments, 3):
-        w0 = w1 = w2 = y0 = y1 = y2 = spread(0.0)
-        for fringe in (0, 3, 6):
-            for i in range(np.uint64(cut[fringe]), np.uint64(cut[fringe + 1])):
-                share, v = compact_weight(kernel, abs(x[i] - query) * sharpness), x[i] - origin
-                share = (share if exponent == 1 else share * share) * weights[i]
-                if lowest:
-                    share *= v * v * v if lowest == 3 else (v * v * v) * (v * v * v)
-                once = share * v
-                twice = once * v
-                w0, w1, w2 = w0 + share, w1 + once, w2 + twice
-                y0, y1, y2 = y0 + share * y[i], y1 + once * y[i], y2 + twice * y[i]
-        k = lowest
-        for moment, y_moment in ((w0, y0), (w1, y1), (w2, y2)):
-            if k < moments:
-                store(sums, k * BATCH + lane, moment)
-            if k <= degree:
-                store(sums, (moments + k) * BATCH + lane, y_moment)
-                store(noise, k * BATCH + lane, 0.0)
-            k += 1
+class SlidingEngine(Engine):
+    """Its time is linear. Tied rows are pooled into one, so ties cost less rather than more."""
+
+    is_linear = True
+    _midpoints: Floats | None = None
+
+    def __init__(self, points: Floats, workload: Workload) -> None:
+        self.order, self.points = self.arrange(points)
+        self.distinct, x = self.points, self.points[0]
+        is_new = x[1:] != x[:-1]
+        if np.count_nonzero(is_new) < len(is_new):
+            self.back = np.concatenate([[0], np.cumsum(is_new)])
+            self._starts = np.concatenate([[0], np.flatnonzero(is_new) + 1])
+            self.distinct = x[self._starts][None]
+
+    @staticmethod
+    def seconds(workload: Workload) -> float:
+        if workload.dimensions > 1 or workload.kernel == GAUSSIAN or workload.own_design:
+            return math.inf
+        return (workload.rows + workload.queries) * _SECONDS_PER_QUERY
+
+    def arrange(self, points: Floats) -> tuple[Integers, Floats]:
+        order, x = sort_with_order(points[:, 0])
+        return order, x[None]
+
+    def distance(self, points: Floats, k: int) -> Floats:
+        x, queries, result = self.points[0], points[0], np.empty(points.shape[1])
+        map_chunks(lambda i, j: kth_distance(x, queries, k, i, j, result), len(result), _CHUNK)
+        return result
+
+    def sites(self, queries: Queries, kernel: int) -> Sites:
+        x, origins = self.distinct[0], queries.points[0]
+        if queries.points is not self.distinct and not len(queries.own_weight):
+            if self._midpoints is None:
+                self._midpoints = x[:-1] / 2 + x[1:] / 2
+            origins = x[self._midpoints.searchsorted(origins)]
+        return Sites(queries, _Windows(origins, self._cut(queries, halve=False)))
+
+    def training(
+        self, y: Floats, weights: Floats, squares: Floats = NO_VALUES, design: Floats | None = None
+    ) -> Training:
+        assert design is None
+        if self.back is not None:
+            mass = np.add.reduceat(weights, self._starts)
+            y = np.add.reduceat(weights * y, self._starts, axis=1) / np.where(mass > 0, mass, 1.0)
+            weights = mass
+            squares = np.add.reduceat(squares, self._starts) if len(squares) else squares
+        return Training(self.distinct, self.distinct, y, weights, squares)
+
+    def fit_from_sums(
+        self, training: Training, sites: Sites, problem: Problem, results: Results
+    ) -> int:
+        failures = _slide_targets(training, sites.queries, sites.plan, problem, results)
+        if failures and len(results.rank) * len(training.weights) > _FEW_PAIRS:
+            # Rows massed at a window's edge drown those near the query. Summed apart, they do not.
+            unsolved = results.unsolved()
+            queries, again = sites.queries.take(unsolved), results.like(len(unsolved))
+            halved = _Windows(sites.plan.origins[unsolved], self._cut(queries, halve=True))
+            failures = _slide_targets(training, queries, halved, problem, again)
+            results.put(unsolved, again)
+        return failures
+
+    def _cut(self, queries: Queries, halve: bool) -> Integers:
+        x, at, radius = self.distinct[0], queries.points[0], queries.radius
+        cuts = new_cuts(len(at))
+        map_chunks(lambda i, j: cut_windows(x, at, radius, halve, i, j, cuts), len(at), _CHUNK)
+        return cuts
 
 
-@inner
+def _slide_targets(
+    training: Training, queries: Queries, windows: _Windows, problem: Problem, results: Results
+) -> int:
+    """Running sums hold one target, so each has a pass of its own."""
+    if len(training.y) == 1:
+        return _slide(training, queries, windows, problem, results)
+    rank = np.full(len(results.rank), np.inf)
+    for target in range(len(training.y)):
+        one = slice(target, target + 1)
+        _slide(
+            training._replace(y=training.y[one]),
+            queries._replace(own_y=queries.own_y[one]),
+            windows,
+            problem._replace(typical=problem.typical[one]),
+            results._replace(values=results.values[one]),
+        )
+        np.minimum(rank, results.rank, out=rank)
+    results.rank[:] = rank
+    return len(results.unsolved())
+
+
 def _slide(
-    x: Floats,
-    weights: Floats,
-    y: Floats,
-    low: int,
-    high: int,
-    runs: Floats,
-    powers: Floats,
-    run: int,
-    count: int,
-    work: Floats,
-) -> None:
-    """Move a run to the rows `low:high`, and spread its power sums over the lanes of `work`."""
-    start, stop, base = int(runs[run, _START]), int(runs[run, _STOP]), run * powers.shape[1]
-    width, extent = x[high - 1] - x[low], runs[run, _EXTENT] * runs[run, _UNIT]
-    afresh = not (start <= low < stop <= high and x[low] <= runs[run, _ANCHOR])
-    afresh |= not (extent <= width * 1.25 and width * _SHRUNK <= runs[run, _UNIT])
-    while True:
-        if afresh:
-            for i in range(0, (count + 1) * _PAIR, WIDTH):
-                store(powers, base + i, 0.0)
-            start = stop = low
-            runs[run, _ANCHOR], runs[run, _UNIT] = x[(low + high) // 2], max(width, 1e-300)
-            runs[run, _EXTENT] = runs[run, _PEAK_MASS] = 0.0
-            runs[run, _PEAK_SPREAD] = runs[run, _PEAK_Y] = 0.0
-        anchor, scale = runs[run, _ANCHOR], 1.0 / runs[run, _UNIT]
-        for step in range(0, max(high - stop, low - start), WIDTH):
-            t_in, w_in, y_in = _rows(x, weights, y, stop + step, high, anchor, scale)
-            t_out, w_out, y_out = _rows(x, weights, y, start + step, low, anchor, scale)
-            at = base + count * _PAIR
-            store(powers, at, load(powers, at) + w_in * abs(y_in) - w_out * abs(y_out))
-            for at in range(base, base + count * _PAIR, _PAIR):
-                store(powers, at, load(powers, at) + (w_in - w_out))
-                store(powers, at + WIDTH, load(powers, at + WIDTH) + w_in * y_in - w_out * y_out)
-                w_in, w_out = w_in * t_in, w_out * t_out
-        for i in range(0, count * _PAIR + WIDTH, 2 * _PAIR):
-            a, b = load(powers, base + i), load(powers, base + i + WIDTH)
-            c, d = load(powers, base + i + _PAIR), load(powers, base + i + _PAIR + WIDTH)
-            store(work, i, totals(a, b, c, d))
-            for k in range(3, -1, -1):
-                store(work, i + k * WIDTH, work[0, np.uint64(i + k)])
+    training: Training, queries: Queries, windows: _Windows, problem: Problem, results: Results
+) -> int:
+    x, y, layout = training.points[0], training.y[0], layout_for(problem, 1)
+    where = queries.points[0], queries.radius, *windows, problem.kernel
 
-        shrunk = False
-        for peak, at in ((_PEAK_MASS, 0), (_PEAK_SPREAD, 2 * _PAIR), (_PEAK_Y, count * _PAIR)):
-            shrunk |= work[0, at] < _SHRUNK * runs[run, peak]
-            runs[run, peak] = max(runs[run, peak], work[0, at])
-        if afresh or not shrunk:
-            break
-        afresh = True
-    reached = max(x[high - 1] - anchor, anchor - x[low]) * scale
-    runs[run, _START], runs[run, _STOP] = low, high
-    runs[run, _EXTENT] = max(runs[run, _EXTENT], reached)
+    def fit_chunk(start: int, stop: int) -> int:
+        state = scratch(*running_sums.STATE_SHAPE)
+        square_state = scratch(*running_sums.STATE_SHAPE) if len(training.squares) else state
 
+        def gather(i: int, j: int, sums: Floats, squares: Floats) -> None:
+            running_sums.gather(x, y, training.weights, *where, 1, layout, state, i, j, sums)
+            if squares is not sums:
+                weights = training.squares
+                running_sums.gather(x, y, weights, *where, 2, layout, square_state, i, j, squares)
 
-@inner
-def _rows(
-    x: Floats, weights: Floats, y: Floats, start: int, stop: int, anchor: float, scale: float
-) -> tuple[Lanes, Lanes, Lanes]:
-    """t, w and y of the rows from `start`, with zeros from `stop` on."""
-    count = stop - start
-    t = where(first(count), (load_first(x, start, count) - anchor) * scale, 0.0)
-    return t, load_first(weights, start, count), load_first(y, start, count)
+        return gather_and_solve(gather, problem, queries, layout, start, stop, results)
 
-
-@inner
-def _add_run(
-    runs: Floats,
-    run: int,
-    work: Floats,
-    kernel: int,
-    power: int,
-    query: Lanes,
-    origin: Lanes,
-    slope: Lanes,
-    degree: int,
-    sums: Floats,
-    noise: Floats,
-    lane: int,
-) -> None:
-    """Turn a run's power sums into each query's weighted sums, where u = slope × (x − query).
-
-    Multiplying the weights by a polynomial in t replaces each power sum by a combination of itself
-    and the next few. That is done for each factor of the kernel, then for each power of x − origin.
-    """
-    anchor, unit, extent = runs[run, _ANCHOR], runs[run, _UNIT], runs[run, _EXTENT]
-    g0, g1, g2, g3 = compact_base(kernel, slope * (anchor - query), slope * unit)
-    moments = 2 * degree + 1
-    at_anchor = spread(runs[run, _PEAK_MASS])
-    at_extent = spread(runs[run, _PEAK_SPREAD] / (extent * extent) if extent else 0.0)
-    for remaining in range(power - 1, -1, -1):
-        w0, w1, w2 = load(work, 0), load(work, _PAIR), load(work, 2 * _PAIR)
-        y0, y1, y2 = load(work, WIDTH), load(work, _PAIR + WIDTH), load(work, 2 * _PAIR + WIDTH)
-        for at in range(0, (3 * remaining + moments) * _PAIR, _PAIR):
-            w3, y3 = load(work, at + 3 * _PAIR), load(work, at + 3 * _PAIR + WIDTH)
-            store(work, at, g0 * w0 + g1 * w1 + g2 * w2 + g3 * w3)
-            store(work, at + WIDTH, g0 * y0 + g1 * y1 + g2 * y2 + g3 * y3)
-            w0, w1, w2, y0, y1, y2 = w1, w2, w3, y1, y2, y3
-        at_anchor *= abs(g0)
-        at_extent *= abs(g0) + extent * (abs(g1) + extent * (abs(g2) + extent * abs(g3)))
-
-    offset = anchor - origin
-    farthest = abs(offset) + unit * extent
-    for k in range(moments):
-        store(sums, k * BATCH + lane, load(sums, k * BATCH + lane) + load(work, 0))
-        if k <= degree:
-            at = (moments + k) * BATCH + lane
-            store(sums, at, load(sums, at) + load(work, WIDTH))
-            store(noise, k * BATCH + lane, load(noise, k * BATCH + lane) + at_anchor + at_extent)
-            at_anchor, at_extent = at_anchor * offset * offset, at_extent * farthest * farthest
-        for at in range(0, (moments - 1 - k) * _PAIR, WIDTH):
-            store(work, at, offset * load(work, at) + unit * load(work, at + _PAIR))
+    # Each chunk starts by summing a whole window, so there are as few as keep the threads busy.
+    count = len(results.rank)
+    work = count + len(x) // 4
+    if work <= _SMALL:
+        return fit_chunk(0, count)
+    threads = thread_count()
+    chunks = threads * (1 + max(min(count // _SHARE, 3), work // (threads * _LONGEST)))
+    return sum(map_chunks(fit_chunk, count, BATCH * max(-(-count // (BATCH * chunks)), 1)))

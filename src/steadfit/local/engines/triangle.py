@@ -1,150 +1,235 @@
-"""Small least-squares problems by Householder reflections, with a rule for undetermined terms.
+"""The direct fit's compiled parts: each query's triangle R of a QR factorisation, and its solution.
 
-A block holds one term per row, and last y, so that a reflection runs along SIMD lanes.
+A block holds one term per line, and then the targets, so that a reflection runs along SIMD lanes.
+Rows are folded into the triangle a block at a time, so memory does not grow with the polynomial.
 """
 
 import math
 
-import numpy as np
-
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, load, spread, store, total
-from steadfit.local.engines.polynomial import DEGREE, MULTIPLE, QUOTIENT, SOURCE, Polynomial
+from steadfit._base.lanes import WIDTH, load, load_first, spread, store, store_first, total, where
+from steadfit.local.engines.kernels import TIE, inverse, reach, squared_arc, weight
+from steadfit.local.engines.polynomial import FEATURE, PARENT
+from steadfit.local.engines.tree import LEAF, leaves_within, squared_distances
 
-_STEP = 2 * WIDTH
-
-
-@inner
-def _dot(block: Floats, i: int, j: int, size: int) -> float:
-    even = odd = spread(0.0)
-    left, right = i * block.shape[1], j * block.shape[1]
-    for at in range(0, size, _STEP):
-        even += load(block, left + at) * load(block, right + at)
-        odd += load(block, left + at + WIDTH) * load(block, right + at + WIDTH)
-    return float(total(even + odd))
+BLOCK = 192
+_LEFT_OVER = 1e-12  # Of a weight that is left out, so small a share is rounding.
 
 
 @inner
-def _reflect(triangle: Floats, block: Floats, size: int, j: int, waiting: Floats) -> None:
-    """Move term j's length from the block into the triangle, and reflect the `waiting` terms."""
-    top, below = triangle[j, j], _dot(block, j, j, size)
-    waiting[j] = 0.0
-    if below == 0:
-        return
-    length = -math.copysign(math.sqrt(top * top + below), top)
-    triangle[j, j], head, width = length, top - length, block.shape[1]
-    scale = 1.0 / (length * head)
-    for k in range(len(block)):
-        if waiting[k]:
-            share = (head * triangle[j, k] + _dot(block, j, k, size)) * scale
-            triangle[j, k] += share * head
-            for at in range(0, size, WIDTH):
-                reflected = load(block, k * width + at) + share * load(block, j * width + at)
-                store(block, k * width + at, reflected)
+def _dot(lines: Floats, i: int, j: int, start: int, stop: int) -> float:
+    partial, left, right = spread(0.0), i * lines.shape[1], j * lines.shape[1]
+    for at in range(start, stop, WIDTH):
+        count = stop - at
+        partial += load_first(lines, left + at, count) * load_first(lines, right + at, count)
+    return float(total(partial))
 
 
 @inner
-def _pad(block: Floats, size: int) -> None:
-    for k in range(len(block)):
-        for i in range(size, -(-size // _STEP) * _STEP):
-            block[k, i] = 0.0
+def _add_line(lines: Floats, i: int, share: float, j: int, size: int) -> None:
+    """Add a share of line j to line i."""
+    left, right = i * lines.shape[1], j * lines.shape[1]
+    for at in range(0, size, WIDTH):
+        added = share * load_first(lines, right + at, size - at)
+        store_first(lines, left + at, load_first(lines, left + at, size - at) + added, size - at)
 
 
-@compiled
-def fold(triangle: Floats, block: Floats, size: int, first: int) -> None:
-    """Update the R of a QR factorisation with the block's first `size` columns."""
-    _pad(block, size)
-    waiting = np.ones(len(block))
-    waiting[0] = 0.0
-    for j in range(first, len(block) - 1):
-        _reflect(triangle, block, size, j, waiting)
+@inner
+def _find_neighbours(
+    points: Floats,
+    design: Floats,
+    weights: Floats,
+    boxes: Floats,
+    query: Floats,
+    own_weight: float,
+    kernel: int,
+    radius: float,
+    spherical: bool,
+    near: Floats,
+    rows: Integers,
+) -> int:
+    """List rows in `rows`, and their kernel weights in `near[0]`. `query` ends with its design.
 
-
-@compiled
-def smallest_solution(
-    polynomial: Polynomial, triangle: Floats, phi: Floats, threshold: float, block: Floats
-) -> tuple[Floats, Floats, float, int]:
-    """The coefficients about the query, the z for which the fit is zᵀb, the influence and the rank.
-
-    `phi` holds the terms at the query. `triangle` and `block` are overwritten.
+    With an `own_weight` to leave out, the rows that equal the query get −1. Returns the count.
     """
-    terms, first, shifts = len(phi), polynomial.first, polynomial.shifts
-    order, determined = _pivot(polynomial, triangle, threshold, block)
+    point, limit, found = query[: len(points)], reach(kernel, radius, 0.0), near[1]
+    while True:  # Widen the search until it holds the nearest row and all that has weight.
+        leaves, beyond = leaves_within(boxes, point, point, limit, found)
+        count, nearest, pooled = 0, math.inf, 0.0
+        for j in range(leaves):
+            start = int(found[j])
+            for i in range(0, LEAF, WIDTH):
+                squared = squared_distances(points, start + i, len(weights) - start - i, point)
+                store(near, count + i, squared_arc(squared) if spherical else squared)
+            for row in range(start, min(start + LEAF, len(weights))):
+                is_twin = own_weight >= 0 and near[0, count] == 0
+                for column in range(len(design) * is_twin):
+                    is_twin &= design[column, row] == query[len(points) + column]
+                if is_twin:
+                    near[0, count], pooled = -1.0, pooled + weights[row]
+                else:
+                    nearest = min(nearest, near[0, count])
+                rows[count], count = row, count + 1
+        if own_weight >= 0 and pooled - own_weight > _LEFT_OVER * own_weight:
+            nearest = 0.0
+        needed = max(reach(kernel, radius, nearest), nearest * (1 + 4 * TIE))
+        if needed < beyond or leaves == boxes.shape[1]:
+            break
+        limit = needed if needed < math.inf else max(4 * limit, beyond)
 
-    # The columns of R⁻¹ span the solutions, and the undetermined terms' change no fitted value.
-    basis, moved = np.zeros((terms, terms)), np.zeros((terms, terms))
-    for position in range(first, terms):
-        j = order[position]
-        for p in range(position, first - 1, -1):
-            entry = 1.0 if p == position else 0.0
-            for q in range(p + 1, position + 1):
-                entry -= triangle[order[p], order[q]] * basis[j, order[q]]
-            basis[j, order[p]] = entry / triangle[order[p], order[p]]
-        for k in range(terms):
-            for p in range(polynomial.starts[k], polynomial.starts[k + 1]):
-                quotient = shifts[p, MULTIPLE] * phi[shifts[p, QUOTIENT]]
-                moved[j, k] += quotient * basis[j, shifts[p, SOURCE]]
-    for j in range(terms - 1, 0, -1):
-        if not determined[j]:
-            _shrink(polynomial, moved, j, determined)
-
-    coefficients, z, influence, rank = np.zeros(terms), np.zeros(terms), 0.0, 0
-    for j in range(terms):
-        if determined[j]:
-            influence, rank = influence + moved[j, 0] ** 2, rank + 1
-            for k in range(terms):
-                coefficients[k] += moved[j, k] * triangle[j, terms]
-                z[k] += basis[j, k] * moved[j, 0]
-    return coefficients, z, influence, rank
+    least, sharpness = spread(nearest), spread(inverse(radius * radius))
+    is_empty = total(weight(kernel, least, least, sharpness)) == 0
+    for i in range(0, count, WIDTH):
+        squared = load(near, i)
+        closest = where(squared <= min(nearest * (1 + 4 * TIE), 1e308), 1.0, 0.0)
+        share = where(is_empty, closest, weight(kernel, squared, least, sharpness))
+        store(near, i, where(squared < 0.0, -1.0, share))
+    return count
 
 
 @compiled
-def _pivot(
-    polynomial: Polynomial, triangle: Floats, threshold: float, block: Floats
-) -> tuple[np.ndarray, Floats]:
-    """Factorise the triangle again, taking the best determined term of the lowest degree first.
+def fold_neighbours(
+    points: Floats,
+    design: Floats,
+    y: Floats,
+    weights: Floats,
+    squares: Floats,
+    boxes: Floats,
+    queries: Floats,
+    radius: Floats,
+    own: Floats,
+    products: Integers,
+    kernel: int,
+    spherical: bool,
+    intercept: bool,
+    near: Floats,
+    rows: Integers,
+    block: Floats,
+    origins: Floats,
+    triangles: Floats,
+) -> None:
+    """For each query, the R of √(K·w) × [terms, targets], and that of K·√squares × terms.
 
-    Returns the order of the terms, and which are determined. The others get a row of the identity.
+    A line of `queries` is a point and its design, and one of `own` is the weight to leave out (or
+    −1) and each target's share of Σw·y. A line of `origins` gets the design and the targets of the
+    heaviest row: about it, the lightest rows keep their digits. It ends with the sum of K·w.
     """
-    terms, degrees = len(triangle) - 1, polynomial.products[:, DEGREE]
-    lengths, determined, waiting = np.zeros(terms + 1), np.zeros(terms), np.ones(terms + 1)
-    order = np.zeros(terms, np.int64)
-    for k in range(terms + 1):
-        for i in range(terms):
-            block[k, i], triangle[i, k] = triangle[i, k], 0.0
-            lengths[k] += block[k, i] ** 2
-    _pad(block, terms)
-    waiting[0] = 1 - polynomial.first
-    for position in range(polynomial.first, terms):
-        best, most = 0, -1.0
-        for k in range(terms):
-            if waiting[k] and degrees[k] == degrees[position]:
-                left = _dot(block, k, k, terms) / lengths[k] if lengths[k] > 0 else 0.0
-                if not left <= most:
-                    best, most = k, left
-        order[position] = best
-        if most > threshold * threshold:
-            _reflect(triangle, block, terms, best, waiting)
-            determined[best] = 1.0
-        else:
-            triangle[best, best], waiting[best] = 1.0, 0.0
-    return order, determined
+    columns, terms = len(design), triangles.shape[3]
+    for at in range(len(queries)):
+        origin, pooled = origins[at], own[at]
+        count = _find_neighbours(
+            points, design, weights, boxes, queries[at], pooled[0], kernel, radius[at], spherical,
+            near, rows,
+        )  # fmt: skip
+        count, heaviest, twin = _keep_weighted(y, weights, squares, count, pooled, near, rows)
+        for i in range(count):
+            origin[-1] += near[0, i] * near[0, i]
+        for k in range((columns + len(y)) * (intercept and count > 0)):
+            origin[k] = design[k, heaviest] if k < columns else y[k - columns, heaviest]
+        for which in range(triangles.shape[1]):
+            for start in range(0, count, BLOCK):
+                size = min(BLOCK, count - start)
+                for i in range(size):
+                    row, root = rows[start + i], near[which, start + i]
+                    block[0, i] = root
+                    for k in range(1, terms):
+                        column = products[k, FEATURE]
+                        offset = design[column, row] - origin[column]
+                        block[k, i] = block[products[k, PARENT], i] * offset
+                    for t in range(len(y)):
+                        value = pooled[1 + t] if row == twin else y[t, row]
+                        block[terms + t, i] = root * (value - origin[columns + t])
+                _fold(triangles[at, which], block, size)
+
+
+@inner
+def _keep_weighted(
+    y: Floats,
+    weights: Floats,
+    squares: Floats,
+    count: int,
+    pooled: Floats,
+    near: Floats,
+    rows: Integers,
+) -> tuple[int, int, int]:
+    """Keep the rows of positive weight, with √(K·w) in `near[0]` and K·√squares in `near[1]`.
+
+    The rows that equal the query are pooled into one, less what is left out, and its targets are
+    left in `pooled`. Returns the number kept, the heaviest row and the pooled one.
+    """
+    kept, heaviest, most, twin, left = 0, 0, 0.0, -1, -pooled[0]
+    for i in range(count + 1):
+        row, share = (rows[i], near[0, i]) if i < count else (twin, 1.0)
+        if share < 0:
+            twin, left = row, left + weights[row]
+            for t in range(len(y)):
+                pooled[1 + t] -= weights[row] * y[t, row]
+        elif i < count or (twin >= 0 and left > _LEFT_OVER * pooled[0]):
+            mass = share * weights[row] if i < count else left
+            rows[kept], near[0, kept] = row, math.sqrt(mass)
+            if len(squares):
+                near[1, kept] = share * math.sqrt(squares[row])
+            if mass > most:
+                heaviest, most = row, mass
+            kept += mass > 0
+    for t in range(len(y)):
+        pooled[1 + t] /= -left
+    return kept, heaviest, twin
+
+
+@inner
+def _fold(triangle: Floats, block: Floats, size: int) -> None:
+    """Update Rᵀ with the block's first `size` columns, by Householder reflections."""
+    for j in range(triangle.shape[1]):
+        top, below = triangle[j, j], _dot(block, j, j, 0, size)
+        if below > 0:
+            length = -math.copysign(math.sqrt(top * top + below), top)
+            triangle[j, j], head = length, top - length
+            for k in range(j + 1, len(block)):
+                share = (head * triangle[k, j] + _dot(block, j, k, 0, size)) / length / head
+                triangle[k, j] += share * head
+                _add_line(block, k, share, j, size)
 
 
 @compiled
-def _shrink(polynomial: Polynomial, vectors: Floats, free: int, determined: Floats) -> None:
-    """Subtract from each vector as much of a free one as makes that one's degree smallest."""
-    degrees, terms = polynomial.products[:, DEGREE], len(vectors)
-    direction, length = np.zeros(terms), 0.0
-    for k in range(terms):
-        if degrees[k] == degrees[free]:
-            direction[k] = vectors[free, k]
-            length += direction[k] ** 2
-    for j in range(terms):
-        if determined[j] or j < free:
-            share = 0.0
-            for k in range(terms):
-                share += direction[k] * vectors[j, k]
-            for k in range(terms):
-                vectors[j, k] -= share / length * vectors[free, k]
+def orthogonalise(
+    vectors: Floats, depth: int, edges: Integers, threshold: float, flat: Floats, scales: Floats
+) -> None:
+    """Gram-Schmidt on each query's lines: the terms, whose degrees start at `edges`, and targets.
+
+    A line's first `depth` places are its values on the rows. The rest is carried along, and ends
+    with its coefficients. Within a degree, the best determined term goes first. `scales` gets
+    1/length² for a determined term, and 0 for the others. Those change no fitted value, so as much
+    of them is then taken from every line as makes the coefficients of their degree smallest.
+    """
+    terms, width = scales.shape[1], vectors.shape[2]
+    for at in range(len(vectors)):
+        lines, scale = vectors[at], scales[at]
+        for k in range(terms):  # A term that waits has the negative of its first squared length.
+            scale[k] = -_dot(lines, k, k, 0, depth)
+        for degree in range(len(edges) - 1):
+            while True:
+                best, most, length = -1, threshold * threshold, 0.0
+                for k in range(edges[degree], edges[degree + 1]):
+                    left = _dot(lines, k, k, 0, depth)
+                    if scale[k] < 0 and left > max(-most * scale[k], flat[at] * degree, 1e-300):
+                        best, most, length = k, -left / scale[k], left
+                if best < 0:
+                    break
+                scale[best] = 1.0 / length
+                for k in range(len(lines)):
+                    if k >= terms or scale[k] <= 0:
+                        share = _dot(lines, best, k, 0, depth) / length
+                        _add_line(lines, k, -share, best, width)
+        for degree in range(len(edges) - 2, 0, -1):
+            low, high = width - terms + edges[degree], width - terms + edges[degree + 1]
+            for free in range(edges[degree], edges[degree + 1]):
+                if scale[free] <= 0:
+                    length = _dot(lines, free, free, low, high)
+                    for k in range(len(lines)):
+                        if k > free or scale[k] > 0:
+                            share = _dot(lines, free, k, low, high) / length
+                            _add_line(lines, k, -share, free, width)
+        for k in range(terms):
+            scale[k] = max(scale[k], 0.0)
