@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any
+
+from steadfit._base.progress import progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -36,26 +39,37 @@ def show_json(result: dict[str, Any]) -> None:
 
 
 def note(text: str) -> None:
-    """Print a message."""
-    print(printable(text), file=sys.stderr)
+    """Print a message. A result is not lost for want of somewhere to say so."""
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr)
 
 
-@contextmanager
-def working(task: str) -> Iterator[None]:
+def working(task: str) -> AbstractContextManager[Callable[[], None]]:
     """Show a moving bar and the time taken while the block runs, if anyone is watching."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    return progress(printable(task))
 
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as progress:
-        progress.add_task(printable(task), total=None)
-        yield
+
+def prepare_streams() -> None:
+    """Make the standard streams safe to write to, however the process was started."""
+    # The next file to be opened would take a closed stream's place, and receive its text. Results
+    # for a closed standard output must fail, so its stand-in is not writable.
+    for stream, mode in ((0, os.O_RDONLY), (1, os.O_RDONLY), (2, os.O_WRONLY)):
+        try:
+            os.fstat(stream)
+        except OSError:
+            os.dup2(os.open(os.devnull, mode), stream)
+    # Under PYTHONUNBUFFERED, Python's own stream drops whatever a full disk does not take.
+    if not (sys.stdout and sys.stdout.isatty()):
+        encoding = sys.stdout and sys.stdout.encoding
+        sys.stdout = open(1, "w", encoding=encoding, closefd=False)  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace", closefd=False)  # noqa: SIM115
+
+
+def finish_streams() -> None:
+    """Discard what could not be written, which Python would try again and report as it ends."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,12 +1,11 @@
 """Writes the user's rows back out with results beside them, and guards what may be written to."""
 
-import io
 import os
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ import polars as pl
 from steadfit._base.errors import InputError
 from steadfit._base.text import count, listing, quote
 from steadfit.cli.console import note
-from steadfit.storage.atomic import replacing
+from steadfit.storage.atomic import descriptor_of, replacing, watched
 from steadfit.tables import Table
 from steadfit.tables.layout import name_key
 
@@ -23,6 +22,7 @@ _SUFFIXES = {
     "--plot": (".png", ".svg", ".pdf"),
 }
 _SHEET_ROWS, _SHEET_TEXT = 1_048_575, 32_767
+_WIDEST_COLUMN = 60
 _FORMULA = r"^(?:[\s\x00]*[-+=@＋－＝＠]|[\t\r])"
 # A sign, then digits and at most a unit: nothing there can call a function or name a cell.
 _SIGNED_NUMBER = r"^ *(?:-+|[-+] ?\p{Sc}?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[\p{L}\p{Sc}%°]*) *$"
@@ -40,6 +40,8 @@ def check_destinations(inputs: Collection[str | None], **outputs: str | None) ->
             raise InputError(f"{option} needs the name of a file, not {quote(file)}.")
         if any(_is_same(source, path) for source in inputs if source):
             raise InputError(f"{option} would write over the input {file}: choose another name.")
+        if descriptor_of(path) is None and any(_is_same(stream, path) for stream in (1, 2)):
+            raise InputError(f"{option} would replace {file}, to which the shell sends the output.")
         if not path.resolve().parent.is_dir():
             raise InputError(f"The folder {path.parent} for {option} does not exist.")
         if path.suffix and path.suffix.lower() not in _SUFFIXES.get(option, [path.suffix.lower()]):
@@ -48,9 +50,9 @@ def check_destinations(inputs: Collection[str | None], **outputs: str | None) ->
             raise InputError(f"{taken[path.resolve()]} and {option} both name {file}.")
 
 
-def _is_same(source: str, path: Path) -> bool:
+def _is_same(source: str | int, path: Path) -> bool:
     with suppress(OSError):
-        status = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+        status = os.stat(0 if source == "-" else source)
         return path.is_file() and os.path.samestat(status, path.stat())
     return False
 
@@ -76,10 +78,9 @@ def write_rows(table: Table, results: Mapping[str, np.ndarray], file: str) -> No
 
     suffix = Path(file).suffix.lower()
     if file == "-":
-        text = io.BytesIO()
-        _write_text(rows, table, text, sheet.separator, may_mark=False)
         sys.stdout.flush()
-        sys.stdout.buffer.write(text.getbuffer())
+        with watched(sys.stdout.buffer, "standard output") as stream:
+            _write_text(rows, table, stream, sheet.separator, may_mark=False)
         return
     with replacing(file) as stream:
         if suffix == ".xlsx":
@@ -143,7 +144,7 @@ def _typed_column(text: pl.Series, table: Table) -> pl.Series:
     cells = text.str.strip_chars().replace("", None)
     parsed, mark = table.parsed(text.name), table.mark(text.name)
     is_code = cells.str.contains(r"^[-+]?(?:0\d|\d{16,}$)|^\+\d+$").any()
-    if mark and not parsed.unit and not is_code:
+    if mark and not (parsed.unit or parsed.flags or is_code):
         numbers = parsed.by_mark[mark].gather(table.filled).alias(text.name)
         if numbers.count() == cells.count() and numbers.is_finite().all():
             is_whole = (numbers % 1 == 0).all() and (numbers.abs() < 1e15).all()
@@ -159,6 +160,8 @@ def _typed_column(text: pl.Series, table: Table) -> pl.Series:
 
 
 def _write_workbook(rows: pl.DataFrame, stream: BinaryIO) -> None:
+    from tempfile import TemporaryDirectory
+
     import xlsxwriter
 
     _refuse_nested(rows)
@@ -168,32 +171,49 @@ def _write_workbook(rows: pl.DataFrame, stream: BinaryIO) -> None:
         )
     rows = pl.DataFrame(map(_fit_for_workbook, rows))
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
-    with xlsxwriter.Workbook(stream, options | {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
-        # The general `write` takes "{=...}" for a formula whatever the options say.
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.freeze_panes(1, 0)
-        styles = [
-            book.add_format({"num_format": "yyyy-mm-dd" + " hh:mm:ss" * (dtype != pl.Date)})
-            if dtype in (pl.Date, pl.Datetime)
-            else None
-            for dtype in rows.dtypes
-        ]
-        for index, (name, dtype) in enumerate(rows.schema.items()):
-            sheet.set_column(index, index, max(len(name) + 2, 20 if dtype == pl.Datetime else 12))
-        sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
-        for number, row in enumerate(rows.iter_rows(), 1):
-            for index, cell in enumerate(row):
-                sheet.write(number, index, cell, styles[index])
+    with TemporaryDirectory(prefix="steadfit-") as folder:  # For the library's drafts.
+        options |= {"constant_memory": True, "use_zip64": True}
+        book = xlsxwriter.Workbook(stream, {**options, "tmpdir": folder})
+        _fill_sheet(book, rows)
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
+def _fill_sheet(book: Any, rows: pl.DataFrame) -> None:
+    sheet = book.add_worksheet()
+    # The general `write` takes "{=...}" for a formula whatever the options say.
+    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+    sheet.freeze_panes(1, 0)
+    styles = [
+        book.add_format({"num_format": "yyyy-mm-dd" + " hh:mm:ss" * (dtype != pl.Date)})
+        if dtype in (pl.Date, pl.Datetime)
+        else None
+        for dtype in rows.dtypes
+    ]
+    for index, (name, dtype) in enumerate(rows.schema.items()):
+        width = max(len(name) + 2, 20 if dtype == pl.Datetime else 12)
+        sheet.set_column(index, index, min(width, _WIDEST_COLUMN))
+    sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
+    for number, row in enumerate(rows.iter_rows(), 1):
+        for index, cell in enumerate(row):
+            sheet.write(number, index, cell, styles[index])
 
 
 def _fit_for_workbook(column: pl.Series) -> pl.Series:
     """Text in place of whatever a workbook's own types would round or cannot hold."""
     column, dtype = _as_text(column), column.dtype
-    if dtype == pl.String and (column.str.len_chars() > _SHEET_TEXT).any():
-        raise InputError(f"A cell in {quote(column.name)} is too long for a workbook: write a CSV.")
+    for text in (pl.Series([column.name]), *([column] if dtype == pl.String else [])):
+        # A workbook counts in UTF-16, where an emoji takes two places.
+        length = text.str.len_chars() + text.str.count_matches(r"[^\x00-\x{ffff}]")
+        if (length > _SHEET_TEXT).any():
+            raise InputError(
+                f"A cell in {quote(column.name)} is too long for a workbook: write a CSV."
+            )
     is_long = dtype.is_numeric() and not dtype.is_float() and (column.abs() >= 10**15).any()
     is_early = dtype in (pl.Date, pl.Datetime) and (column.dt.year() <= 1900).any()
+    is_long = is_long or (dtype.is_float() and column.is_infinite().any())
     if is_long or is_early or dtype == pl.Time or getattr(dtype, "time_zone", None):
         return column.cast(pl.String)
     return column
