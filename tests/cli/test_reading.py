@@ -10,7 +10,7 @@ import xlsxwriter
 
 from steadfit._base.errors import InputError
 from steadfit.cli.design import build_design
-from steadfit.tables import Reading, delimited, read_table
+from steadfit.tables import Reading, delimited, open_table
 from steadfit.tables.columns import read_column
 
 CLEAN = """\
@@ -32,7 +32,7 @@ def read(tmp_path):
     def read(content, wanted=(), verbatim=False, **options):
         path = tmp_path / "table [1].csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(str(path), Reading(**options), wanted, verbatim=verbatim)
+        return open_table(str(path), Reading(**options), wanted, verbatim=verbatim)
 
     return read
 
@@ -231,7 +231,7 @@ def test_workbooks_keep_every_digit_and_their_row_numbers(tmp_path):
         for i in range(3):
             sheet.write_datetime(4 + i, 1, dt.datetime(2024, 3, 1 + i), day)
             sheet.write_row(4 + i, 2, [1.23456789e-12 * 2**i, 1.234 + i])
-    table = read_table(str(tmp_path / "book.xlsx"), Reading(decimal=","), ["price"])
+    table = open_table(str(tmp_path / "book.xlsx"), Reading(decimal=","), ["price"])
     design = design_of(table)
     assert design.X.tolist() == [[i, 1.23456789e-12 * 2**i] for i in range(3)]
     assert design.y.tolist() == [1.234, 2.234, 3.234]
@@ -247,7 +247,7 @@ def test_parquet_types(tmp_path):
             "price": pl.Series([1, 2, float("nan"), 4], dtype=pl.Float32, strict=False),
         }
     ).write_parquet(tmp_path / "t.parquet")
-    design = design_of(read_table(str(tmp_path / "t.parquet"), Reading()))
+    design = design_of(open_table(str(tmp_path / "t.parquet"), Reading()))
     assert design.encoding.features == ["when", "kind=b", "new=true"]
     assert design.X.tolist() == [[0, 0, 1], [2, 1, 0], [8, 1, 1]]
 
@@ -257,7 +257,7 @@ def test_parquet_types(tmp_path):
     [
         ("", "is empty"),
         ("x,price\n", "no rows of data"),
-        ("1,2\n3,4\n", "no header"),
+        ("1,2\n3,4\n", "no header, so give a position"),
         ("x,prize\n1,2\n", "did you mean 'prize'"),
         ("x,price,price\n1,2,3\n", "2 columns called 'price'"),
         ("x,price\n1,2\n1,200,3\n4,5\n", "Row 3 .* has 3 cells"),

@@ -23,7 +23,7 @@ from steadfit.cli.report import Grid, Picture, write_report
 from steadfit.linear.huber import Huber
 from steadfit.linear.mm import MM
 from steadfit.local.model import Local
-from steadfit.tables import Reading, Table, read_table
+from steadfit.tables import Reading, Table, open_table
 
 _HELD_OUT = 0.3
 _LEAST_ROWS = 10
@@ -62,7 +62,7 @@ def compare(
     if file and not y:
         raise InputError("Name the column to explain with --y.")
     y = y or "MEDV"
-    table = read_table(file, reading, [y, *x]) if file else _boston(reading)
+    table = open_table(file, reading, [y, *x], tell=note) if file else _boston(reading)
     X, target, _, encoding = build_design(table, y, x)
     order = np.random.default_rng(seed).permutation(len(X))
     order = order if most_rows is None else order[: max(most_rows, 0)]
@@ -113,7 +113,7 @@ def compare(
 
 def _boston(reading: Reading) -> Table:
     with as_file(files("steadfit.datasets") / "boston.csv") as path:
-        table = read_table(str(path), reading)
+        table = open_table(str(path), reading, tell=note)
     table.name = "Boston housing"
     return table
 

@@ -17,7 +17,7 @@ from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import Design, build_design
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.cli.report import Grid, Picture, write_report
-from steadfit.tables import Reading, Table, read_table
+from steadfit.tables import Reading, Table, open_table
 
 _MODELS = {
     "huber": ("steadfit.linear.huber:Huber", "Huber regression"),
@@ -68,7 +68,7 @@ def fit(
         raise InputError("--json and --out - cannot share standard output.")
     with ThreadPoolExecutor(1) as loader:  # Polars reads without the GIL, so code loads meanwhile.
         loading = loader.submit(_new_model, kind, settings)
-        table = read_table(file, reading, [y, *x], verbatim=out is not None)
+        table = open_table(file, reading, [y, *x], verbatim=out is not None, tell=note)
         design = build_design(table, y, x, weights, settings.get("fit_intercept", True))
     model = loading.result()
     if kind == "local":

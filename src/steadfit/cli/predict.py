@@ -9,13 +9,13 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import positive
 from steadfit._base.interval import check_request
 from steadfit._base.text import count, listing, quote
-from steadfit.cli.console import working
+from steadfit.cli.console import note, working
 from steadfit.cli.design import complete_rows
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.frames.encoding import Column, Encoding
 from steadfit.storage.models import read_model
-from steadfit.tables import Reading, Table, read_table
+from steadfit.tables import Reading, Table, open_table
 from steadfit.tables.columns import read_column, refuse_strays
 from steadfit.tables.table import MISSING, without
 
@@ -43,7 +43,7 @@ def predict(
         model = _with_tolerance(model, tolerance)
 
     columns = _columns(model, x)
-    table = read_table(file, reading, [column.name for column in columns], verbatim=True)
+    table = open_table(file, reading, [column.name for column in columns], verbatim=True, tell=note)
     columns = columns or _by_position(table, model.n_features_in_)
     values = {column.name: _read(table, column) for column in columns}
     rows = complete_rows(table, values, "No prediction for")

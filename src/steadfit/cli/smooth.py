@@ -17,7 +17,7 @@ from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.local.model import Local
 from steadfit.local.robustness import usual_iterations
 from steadfit.storage.atomic import replacing
-from steadfit.tables import Reading, read_table
+from steadfit.tables import Reading, open_table
 from steadfit.tables.columns import read_column, refuse_strays
 
 MAX_PANELS = 60
@@ -48,7 +48,9 @@ def smooth(
     """Print each curve at a few points, draw it, and write it at every row."""
     check_destinations([file], out=out, plot=picture)
     check_request(level)
-    table = read_table(file, reading, [x, y, by] if by else [x, y], verbatim=bool(out or by))
+    table = open_table(
+        file, reading, [x, y, by] if by else [x, y], verbatim=bool(out or by), tell=note
+    )
     x, y, by = table.find(x), table.find(y), by and table.find(by)
     if len({x, y, by}) < 3:
         raise InputError("--x, --y and --by must name different columns.")

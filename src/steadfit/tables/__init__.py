@@ -1,84 +1,128 @@
-"""One reader for CSV, TSV, xlsx and Parquet files, as people save them.
+"""One reader for text files, workbooks and Parquet files, as people save and publish them.
 
-A format's reader only cuts the file into cells (`delimited`, `workbook`) and finds the header
-(`layout`). `margins` then sets aside the rows that are not data. A column gets its meaning only
-when a command asks for it (`columns`, by way of `numbers` and `dates`), so a mess in a column that
-nobody uses does no harm.
+A table is read in three stages, each with its own modules.
+
+1. From bytes to cells: `formats` picks `delimited` (with `dialect`) or `workbook` (with `survey`),
+   after `packing`, and within `limits`.
+2. From cells to rows of data: `layout` finds the header, and `margins` sets aside the rest.
+3. From a column's cells to its values: `columns`, by way of `missing`, `numbers` and `dates`. That
+   happens only when a column is asked for, so a mess in one that nobody uses does no harm.
 """
 
-import io
-import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import BinaryIO
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit.tables.delimited import read_delimited
-from steadfit.tables.layout import check_width, column_names
-from steadfit.tables.margins import trim_margins
-from steadfit.tables.table import Reading, Sheet, Table
-from steadfit.tables.workbook import read_workbook
+from steadfit.tables.columns import read_for_frame
+from steadfit.tables.formats import open_table
+from steadfit.tables.sheet import Reading
+from steadfit.tables.table import Table
 
 __all__ = ["Reading", "Table", "open_table", "read_table"]
 
+_OPTION = re.compile(
+    r"--(?P<switch>keep-totals|keep-codes)"
+    r"|--(?P<name>category|dates|decimal|encoding|header|missing|sheet)"
+    r"(?: (?:(?P<word>dmy|mdy|ymd|point|comma)\b|(?P<literal>'[^']*'|-?\d+(?:\.\d+)?)))?"
+)
+
 
 def read_table(
-    file: str, reading: Reading, wanted: Sequence[str] = (), *, verbatim: bool = False
-) -> Table:
-    """`open_table`, with its notes on standard error."""
-    return open_table(
-        file, reading, wanted, verbatim=verbatim, tell=lambda text: print(text, file=sys.stderr)
-    )
-
-
-def open_table(
-    file: str,
-    reading: Reading,
-    wanted: Sequence[str] = (),
+    path: str | os.PathLike[str],
     *,
-    verbatim: bool = False,
-    tell: Callable[[str], None] | None = None,
-) -> Table:
-    """The table in `file`, or on standard input for "-", whatever the file's extension.
+    columns: Iterable[str | int] | None = None,
+    sheet: str | int | None = None,
+    header: int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    missing: str | float | Iterable[str | float] = (),
+    categories: Iterable[str | int] = (),
+    keep_totals: bool = False,
+    keep_codes: bool = False,
+) -> pl.DataFrame:
+    """Read a table as the command line does, into a frame that `fit` and `smooth` take.
 
-    The column names in `wanted` help to find the header. With `verbatim`, the cells of a text file
-    are kept as they were typed, for writing out again.
+    Titles, units, footnotes and totals are set aside, and each column becomes numbers, dates,
+    times or text, with null for a missing value. Each choice that the command line would note
+    is a ``UserWarning``.
+
+    Parameters
+    ----------
+    path : str or path
+        A text file, a workbook (xlsx, xls, ods) or a Parquet file, plain or packed.
+    columns : list of str or int, optional
+        The columns to read, by name or by position from 1. The default is all.
+    sheet : str or int, optional
+        A workbook's sheet, or a file in a zip. The default is the first with a table.
+    header : int, optional
+        The row that names the columns, from 1, or 0 for none. By default it is found.
+    encoding : str, optional
+        For text that is not UTF-8, UTF-16 with a byte-order mark or Windows-1252.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, if 1,234 could be either.
+    dates : {"dmy", "mdy", "ymd"}, optional
+        The order, if 03/04/2025 could be either.
+    missing : str, float or a list of them
+        More cells that mean "no value".
+    categories : list of str or int
+        Columns to keep as text, as they were typed.
+    keep_totals, keep_codes : bool
+        Read as data the rows that look like totals, and numbers such as -999.
+
+    Returns
+    -------
+    polars.DataFrame of shape (rows, columns)
+
+    Raises
+    ------
+    ValueError
+        If a cell is unlike the rest of its column, or the file can be read in two ways. The
+        message quotes the cell and names the setting that settles it.
     """
-    name = "standard input" if file == "-" else Path(file).name
-    with _open(file) as stream:
-        signature = stream.read(4)
-        stream.seek(0)
-        if signature == b"PAR1":
-            sheet = _read_parquet(stream, name)
-        elif signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            sheet = read_workbook(stream.read(), name, reading.sheet, wanted)
-        else:
-            sheet = read_delimited(stream, name, wanted, verbatim or reading.needs_text)
-    table = Table(name, sheet, reading, tell)
-    for text in sheet.notes:
-        table.note(text)
-    trim_margins(table)
-    if not len(table):
-        raise InputError(f"There are no rows of data below the header of {name}.")
-    return table
-
-
-def _open(file: str) -> BinaryIO:
-    if file == "-":
-        return io.BytesIO(sys.stdin.buffer.read())
-    path = Path(file)
-    return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())  # A pipe.
-
-
-def _read_parquet(stream: BinaryIO, name: str) -> Sheet:
+    notes: list[str] = []
     try:
-        scan = pl.scan_parquet(stream)
-        check_width(scan.collect_schema().len(), name)
-        cells = scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(f"{name} is a damaged or incomplete Parquet file.") from None
-    header = cells.columns
-    cells.columns = column_names(header)
-    return Sheet(cells, header, first_row=1)
+        reading = Reading(
+            sheet=None if sheet is None else str(sheet),
+            decimal={"point": ".", "comma": ","}.get(decimal or "", decimal),
+            dates=dates,
+            categories=_texts(categories),
+            keep_totals=keep_totals,
+            missing=_texts(missing),
+            keep_codes=keep_codes,
+            encoding=encoding,
+            header=header,
+        )
+        wanted = () if columns is None else _texts(columns)
+        table = open_table(os.path.expanduser(path), reading, wanted, tell=notes.append)
+        names = table.names if columns is None else dict.fromkeys(map(table.find, wanted))
+        frame = pl.DataFrame(read_for_frame(table, name) for name in names)
+    except InputError as error:
+        raise InputError(_in_python(str(error))) from None
+    for text in notes:
+        warnings.warn(_in_python(text), stacklevel=2)
+    return frame
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return tuple(map(str, [values] if is_one else () if values is None else values))
+
+
+def _in_python(message: str) -> str:
+    """A message with `read_table`'s settings in place of the command line's options."""
+
+    def setting(option: re.Match[str]) -> str:
+        if option["switch"]:
+            return option["switch"].replace("-", "_") + "=True"
+        value = repr(option["word"]) if option["word"] else option["literal"] or ""
+        return (
+            f"categories=[{value}]" if option["name"] == "category" else f"{option['name']}={value}"
+        )
+
+    return _OPTION.sub(setting, message)

@@ -1,153 +1,121 @@
-"""Cuts CSV and TSV files into cells.
+"""Cuts text files into cells.
 
 A file of plain numbers goes straight from bytes to floats. Any other is decoded and cut into text
 cells, by Polars if it keeps to RFC 4180 and by Python's more lenient parser if not. All three ways
 share one layout and give the same table.
 """
 
-import csv
+import codecs
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import IO
 
 import charset_normalizer
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit.tables.layout import (
-    HEAD_ROWS,
-    check_width,
-    column_names,
-    find_header,
-    name_key,
-    no_header,
-)
+from steadfit._base.text import count, quote
+from steadfit.tables.dialect import SPACES, Layout, find_layout, records
+from steadfit.tables.layout import column_names
+from steadfit.tables.limits import MAX_CELL_LENGTH, check_expansion, long_cell
 from steadfit.tables.numbers import CODE, EITHER_WAY
-from steadfit.tables.table import Sheet
+from steadfit.tables.sheet import Reading, Sheet
 
-# In order of preference, since a file of semicolons may have as many decimal commas. The last
-# occurs in no text, and stands for a single column.
-_SEPARATORS = "\t;|,\x1f"
 _HEAD_BYTES = 1 << 20
 # Given a whole file, Polars holds on to most of its bytes. Blocks keep the memory flat.
 _BLOCK_BYTES = 1 << 23
 _PLAIN_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
-_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+# A float would round a whole number of 16 digits, which may be an identifier.
+_PLAIN_NUMBER = re.compile(
+    r"(?![-+]?\d{16,}+$)[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII
+)
+# With next to no text to judge as prose, which tables are not, the first encoding that fits wins.
+_USUAL = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
 
 
-class _Layout(NamedTuple):
-    separator: str
-    header: list[str]
-    header_row: int  # Counted from 1, as a spreadsheet does.
-    header_lines: int  # The lines down to the header's end: more than its row if cells wrap.
-    sample: list[list[str]]
-
-
-def read_delimited(stream: BinaryIO, name: str, wanted: Sequence[str], as_text: bool) -> Sheet:
+def read_delimited(
+    stream: IO[bytes], name: str, wanted: Sequence[str], reading: Reading, as_text: bool
+) -> Sheet:
     """The cells of a text file: as floats if all are plain numbers, unless `as_text`."""
-    if not as_text and (sheet := _read_numbers(stream, name, wanted)):
+    if not as_text and (sheet := _read_numbers(stream, name, wanted, reading)):
         return sheet
     stream.seek(0)
-    text, is_plain_utf8 = _decode(stream.read(), name)
+    text, encoding = _decode(stream.read(), name, reading.encoding)
     if "\r" in text:
-        text = re.sub(r"\r+\n", "\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n")
-        text = text.replace("\r", "\n")
-    head = text[: text.find("\n", _HEAD_BYTES) + 1 or None]
-    layout = _find_layout(head, name, wanted)
-    start = sum(map(len, islice(io.StringIO(head), layout.header_lines)))
-    text = text[start:]
+        text = re.sub(r"\r++\n?", _line_ends, text) if "\r\r" in text else text
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    end = text.find("\n", _HEAD_BYTES, _BLOCK_BYTES) + 1 or _BLOCK_BYTES
+    layout = find_layout(text[:end], name, wanted, reading)
+    text = text[sum(map(len, islice(io.StringIO(text[:end]), layout.header_lines))) :]
+    check_expansion(text.count("\n") * len(layout.header.names), len(text), name, "cells")
     cells = _cut_strictly(text, layout)
     if cells is None:
         cells = _cut_leniently(text, layout, name)
-    return Sheet(cells, layout.header, layout.header_row + 1, layout.separator, not is_plain_utf8)
+    if any((column.str.len_chars() > MAX_CELL_LENGTH).any() for column in cells):
+        raise long_cell(name)
+    return Sheet(cells, layout.header, layout.separator, encoding, encoding != "utf_8")
 
 
-def _decode(data: bytes, name: str) -> tuple[str, bool]:
-    """The text, and whether it was UTF-8 without a byte-order mark."""
-    # Tables look like noise to the library's tests of prose, so none is rejected or ranked by
-    # them: of the encodings that fit, the one that joins the most bytes into characters wins.
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9
-    )
-    match = max(matches, key=lambda match: match.multi_byte_usage, default=None)
-    if match is None or str(match).count("\0", 0, 1000) > min(len(data), 1000) // 5:
+def _line_ends(run: re.Match[str]) -> str:
+    return "\n" if run[0].endswith("\n") else run[0]
+
+
+def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
+    """The text, and its encoding: "utf_8" stands for UTF-8 without a byte-order mark."""
+    text = None
+    if encoding:
+        try:
+            text = data.decode(encoding).removeprefix("\ufeff")
+            encoding = codecs.lookup(encoding).name.replace("-", "_")
+        except LookupError:
+            raise InputError(f"--encoding knows no {quote(encoding)}: try cp1251 or gbk.") from None
+        except UnicodeError:
+            raise InputError(f"{name} is not in {encoding}: pass another --encoding.") from None
+    elif found := charset_normalizer.from_bytes(data, threshold=1e9, **_USUAL).best():  # type: ignore[arg-type]
+        text, encoding = str(found), found.encoding + "_sig" * found.bom
+    if text is None or encoding is None or text.count("\0", 0, 1000) > min(len(text), 1000) // 5:
         raise InputError(
-            f"{name} is not a table in UTF-8, UTF-16 with a byte-order mark or Windows-1252, "
-            "nor an xlsx or Parquet file."
+            f"{name} is not a table in UTF-8, UTF-16 with a byte-order mark or Windows-1252, nor "
+            "a workbook or Parquet file: if it is text, name its encoding with --encoding."
         )
-    return str(match), match.encoding == "utf_8" and not match.bom
+    return text, encoding
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
-    """Each row's cells, and the number of lines read so far."""
-    csv.field_size_limit(1 << 30)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return ((cells, reader.line_num) for cells in reader)
-
-
-def _find_layout(head: str, name: str, wanted: Sequence[str]) -> _Layout:
-    """The separator under which a header shows and the most rows are as wide as it is."""
-    if not head.strip(_SEPARATORS + ' \n"'):
-        raise InputError(f"{name} is empty.")
-    keys = set(map(name_key, wanted))
-    options = []
-    for separator in _SEPARATORS:
-        if separator not in head and separator != _SEPARATORS[-1]:
-            continue
-        records = list(islice(_records(head, separator), HEAD_ROWS))
-        rows = [cells for cells, _ in records]
-        widths = Counter(len(cells) for cells in rows if any(cells))
-        check_width(max(widths, key=widths.__getitem__, default=0), name)
-        index = find_header(rows, wanted)
-        if index is not None:
-            header, body = rows[index], [cells for cells in rows[index + 1 :] if cells]
-            if (
-                separator == "\t"
-                and body
-                and all(len(c) == len(header) + 1 and c[-1] for c in body)
-            ):
-                header = ["", *header]  # R writes no name above its row names.
-            hits = len(keys.intersection(map(name_key, header)))
-            agreeing = widths[len(header)] if len(header) > 1 else 0
-            layout = _Layout(separator, header, index + 1, records[index][1], rows[index + 1 :])
-            options.append(((hits, agreeing), layout))
-    if not options:
-        raise no_header(name)
-    layout = max(options, key=lambda option: option[0])[1]
-    check_width(len(layout.header), name)
-    return layout
-
-
-def _read_numbers(stream: BinaryIO, name: str, wanted: Sequence[str]) -> Sheet | None:
+def _read_numbers(
+    stream: IO[bytes], name: str, wanted: Sequence[str], reading: Reading
+) -> Sheet | None:
     """The table as floats, or None unless every cell below the header is a plain number."""
     head = (stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES)).replace(b"\r\n", b"\n")
-    if b"\r" in head or b"\0" in head:  # Its lines do not end at the byte that Polars looks for.
+    is_cut = stream.read(1) and not head.endswith(b"\n")
+    if is_cut or b"\r" in head or b"\0" in head:  # Its lines do not end where Polars looks.
         return None
-    layout = _find_layout(_decode(head, name)[0], name, wanted)
+    text, encoding = _decode(head, name, reading.encoding)
+    layout = find_layout(text, name, wanted, reading)
     cells = {cell for row in layout.sample for cell in row}.difference(_PLAIN_MISSING)
     if not cells or not all(map(_PLAIN_NUMBER.fullmatch, cells)) or any(map(CODE.fullmatch, cells)):
         return None
     shows_point = any("." in cell and not EITHER_WAY.fullmatch(cell) for cell in cells)
-    if layout.separator != "," and not shows_point:
+    if layout.separator == SPACES or (layout.separator != "," and not shows_point):
         return None
 
     stream.seek(0)
     for _ in range(layout.header_lines):
         stream.readline()
-    blocks = []
+    blocks, width = [], len(layout.header.names)
     try:
         while block := _next_block(stream):
-            blocks.append(_parse(block, layout, pl.Float64, _PLAIN_MISSING))
-    except pl.exceptions.PolarsError:
+            if width > 100:  # Only then can its blank lines outweigh the file.
+                check_expansion(block.count(b"\n") * width, len(block), name, "cells")
+            blocks.append(_parse(block, layout, pl.Float64, null_values=list(_PLAIN_MISSING)))
+    except (pl.exceptions.PolarsError, OSError):
         return None
-    return Sheet(pl.concat(blocks), layout.header, layout.header_row + 1, layout.separator)
+    return Sheet(pl.concat(blocks), layout.header, layout.separator, encoding)
 
 
-def _next_block(stream: BinaryIO) -> bytes:
+def _next_block(stream: IO[bytes]) -> bytes:
     """Whole lines, read in one piece so that they are copied once."""
     start = stream.tell()
     stream.seek(_BLOCK_BYTES, io.SEEK_CUR)
@@ -157,48 +125,71 @@ def _next_block(stream: BinaryIO) -> bytes:
 
 
 def _parse(
-    data: bytes, layout: _Layout, dtype: type[pl.DataType], missing: Sequence[str] = ()
+    data: bytes,
+    layout: Layout,
+    dtype: type[pl.DataType],
+    *,
+    null_values: list[str] | None = None,
+    skip_lines: int = 0,
 ) -> pl.DataFrame:
     return pl.read_csv(
         data,
         has_header=False,
         separator=layout.separator,
-        schema=dict.fromkeys(column_names(layout.header), dtype),
-        null_values=list(missing) or None,
+        schema=dict.fromkeys(column_names(layout.header.names), dtype),
+        null_values=null_values,
+        skip_lines=skip_lines,
     )
 
 
-def _cut_strictly(body: str, layout: _Layout) -> pl.DataFrame | None:
+def _cut_strictly(body: str, layout: Layout) -> pl.DataFrame | None:
     """Text cells, or None if the rows are ragged or a quote stands in the middle of a cell."""
     inner = f'[^\n"{re.escape(layout.separator)}]'
-    if not re.search(f'"(?<={inner}")(?={inner})', body):
+    if layout.separator != SPACES and not re.search(f'"(?<={inner}")(?={inner})', body):
         with suppress(pl.exceptions.PolarsError):
-            return _parse(body.encode(), layout, pl.String)
+            # Polars takes bytes that start with "x^" for compressed ones, so a line goes first.
+            return _parse(b"-\n" + body.encode(), layout, pl.String, skip_lines=1)
     return None
 
 
-def _cut_leniently(body: str, layout: _Layout, name: str) -> pl.DataFrame:
-    width = len(layout.header)
-    schema = dict.fromkeys(column_names(layout.header), pl.String)
+def _cut_leniently(body: str, layout: Layout, name: str) -> pl.DataFrame:
+    width = len(layout.header.names)
+    schema = dict.fromkeys(column_names(layout.header.names), pl.String)
 
     def rows() -> Iterator[list[str]]:
         # A quote that never closes would swallow the rest of the file, this mark included.
-        end = "\x1e"
-        records = _records(body.removesuffix("\n") + "\n" + end, layout.separator)
-        for row, (cells, _) in enumerate(records, layout.header_row + 1):
+        end = "\x00end"
+        cut = records(body.removesuffix("\n") + "\n" + end, layout.separator, name)
+        for row, (cells, _) in enumerate(cut, layout.header.row + 1):
             if cells == [end]:
                 return
             if cells and cells[-1].endswith("\n" + end):
                 raise InputError(f"Row {row} of {name} opens a quote that is never closed.")
+            if layout.separator == SPACES:
+                cells = _placed(cells, width, f"Row {row} of {name}")
             if any(map(str.strip, cells[width:])):
                 raise InputError(
-                    f"Row {row} of {name} has {len(cells)} cells, but the header has {width}: "
-                    "put quotes round any cell that holds the separator."
+                    f"Row {row} of {name} has {len(cells)} cells, but the table has "
+                    f"{count(width, 'column')}: put quotes round any cell that holds the separator."
                 )
             yield cells[:width] + [""] * (width - len(cells))
 
     remaining = rows()
     batches = [pl.DataFrame(schema=schema)]
-    while batch := list(islice(remaining, 50_000)):
+    while batch := list(islice(remaining, 500_000 // width)):
         batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
     return pl.concat(batches)
+
+
+def _placed(cells: list[str], width: int, where: str) -> list[str]:
+    """A row between spaces, where a blank cell leaves no trace and would shift the rest."""
+    if not cells or re.match(r"#(?:\s|#|$)", cells[0]):
+        return []
+    if len(cells) == width:
+        return cells
+    if not any(cell.lstrip("-+.")[:1].isdigit() for cell in (cells[0], cells[-1])):
+        return [" ".join(cells)]  # A sentence, such as a footnote.
+    raise InputError(
+        f"{where} has {count(len(cells), 'cell')} between spaces, but the table has "
+        f"{count(width, 'column')}: write NA for a blank, and put quotes round text with spaces."
+    )

@@ -2,22 +2,27 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from steadfit._base.errors import InputError
+from steadfit.tables.missing import FLAG, NO_VALUE
+from steadfit.tables.sheet import Header, Reading
 
-MAX_COLUMNS = 5_000
 #: The header is sought in this many rows.
 HEAD_ROWS = 200
+# The most rows of a header above its names, and below them.
+_MORE_ROWS = 2
+# A preamble may have a line or two that look like data. More than that is the data.
+_MOST_DATA_ABOVE = 2
 
 # Loosely, a number or a date: enough to tell a row of data from a row of names.
-_VALUE = re.compile(r"[^\w]{0,3}\d(?:[\d\W]|[eET](?=[-+\d]))*Z?")
+_VALUE = re.compile(rf"\W{{0,3}}\d(?:[\d\W]|[eET](?=[-+\d]))*+(?:Z|[AP]M|(?<= ){FLAG})?")
+_YEAR = re.compile(r"(?:1[89]|20)\d\d")
+_NO_VALUE = re.compile(NO_VALUE)
 
-
-def check_width(columns: int, name: str) -> None:
-    """Refuse a table that is too wide."""
-    if columns > MAX_COLUMNS:
-        raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+_Cells = dict[int, str]  # A row's filled cells, by column.
 
 
 def tidy(name: str) -> str:
@@ -33,55 +38,176 @@ def name_key(name: str) -> str:
 def column_names(header: Sequence[str]) -> list[str]:
     """A distinct name for each column: 'column 3' for a blank, and 'area (2)' for a repeat."""
     given = [tidy(cell) for cell in header]
-    reserved = set(given)
-    names: dict[str, None] = {}
+    uses, repeats = Counter(given), Counter[str]()
+    names = []
     for position, own in enumerate(given, 1):
         name = stem = own or f"column {position}"
-        repeat = 1
-        while name in names or (name != own and name in reserved):
-            repeat += 1
-            name = f"{stem} ({repeat})"
-        names[name] = None
-    return list(names)
+        while uses[name] > (name == own):
+            repeats[stem] += 1
+            name = f"{stem} ({repeats[stem]})"
+        names.append(name)
+    return names
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int | None:
-    """The index of the row that names the columns, or None if no row does.
+def count_wanted(cells: Sequence[str], wanted: Sequence[str]) -> int:
+    """How many of the `wanted` names are among `cells`. A position is no name."""
+    names = {name for name in map(name_key, wanted) if not is_position(name, len(cells))}
+    return len(names.intersection(map(name_key, cells))) if names else 0
 
-    That is the row with the most `wanted` names. Failing those, it is the first of the fullest
-    rows that have words over the columns of numbers.
+
+def is_position(name: str, columns: int) -> bool:
+    """Whether `name` counts one of so many columns, from 1."""
+    return bool(re.fullmatch(r"[1-9][0-9]{0,3}", name)) and int(name) <= columns
+
+
+def find_header(
+    rows: Sequence[Sequence[str]], wanted: Sequence[str], reading: Reading
+) -> Header | None:
+    """The header of the table in `rows`, or None if they are empty.
+
+    The names are in the row with the most `wanted` ones. Failing those, they are in the first of
+    the fullest rows that have words over the columns of numbers. A table whose first row is like
+    the others has no header.
     """
-    filled = {
-        index: {column: cell.strip() for column, cell in enumerate(row) if cell.strip()}
-        for index, row in enumerate(rows)
-        if any(map(str.strip, row))
-    }
-    if not filled:
+    head = _Head(rows, reading)
+    if not head.filled:
         return None
-    sample = list(filled.values())[len(filled) // 2 :][-15:]
-    width = sorted(map(len, sample))[len(sample) // 2]
-    votes: dict[int, int] = {}
-    for cells in sample:
-        for column, cell in cells.items():
-            votes[column] = votes.get(column, 0) + (1 if _VALUE.fullmatch(cell) else -1)
-    numeric = [column for column, vote in votes.items() if vote > 0]
-    keys = set(map(name_key, wanted))
+    if reading.header:
+        if reading.header - 1 not in head.filled:
+            raise InputError(f"--header needs a filled row among the first {HEAD_ROWS}.")
+        return head.named_by(reading.header - 1)
+    if reading.header == 0:
+        return head.unnamed()
 
-    def merit(index: int) -> tuple[int, bool, int, int]:
-        cells = filled[index]
-        above = [cells[column] for column in numeric if column in cells]
-        is_wordy = 2 * len(cells) >= width and 2 * len(above) >= len(numeric)
-        is_wordy = is_wordy and not any(map(_VALUE.fullmatch, above))
-        return len(keys.intersection(map(name_key, cells.values()))), is_wordy, len(cells), -index
+    data_above = dict(zip(head.filled, accumulate(map(head.is_data, head.filled)), strict=True))
 
-    best = max(filled, key=merit)
+    def merit(row: int) -> tuple[int, bool, int, int]:
+        is_wordy = head.is_wordy(row) and data_above[row] <= _MOST_DATA_ABOVE
+        return count_wanted(rows[row], wanted), is_wordy, len(head.filled[row]), -row
+
+    best = max(head.filled, key=merit)
     if any(merit(best)[:2]):
-        return best
-    # Names may be numbers, as in "country, 2023, 2024".
-    first = next(index for index, cells in filled.items() if len(cells) >= width)
-    return None if all(map(_VALUE.fullmatch, filled[first].values())) else first
+        return head.named_by(best)
+    # Names may be numbers, as in "depth, 10, 20" and "country, 2023, 2024".
+    first = head.first_full_row()
+    has_names = head.words(first) or head.are_years(first) or not head.numeric
+    return head.named_by(first) if has_names else head.unnamed()
 
 
-def no_header(name: str) -> InputError:
-    """The error for a table whose columns have no names."""
-    return InputError(f"{name} has no header: add a first row that names the columns.")
+class _Head:
+    """A file's first rows, with the width and the numeric columns that the later ones show."""
+
+    def __init__(self, rows: Sequence[Sequence[str]], reading: Reading) -> None:
+        self.rows = rows
+        self.codes = set(map(name_key, reading.missing))
+        self.filled: dict[int, _Cells] = {
+            index: {column: cell.strip() for column, cell in enumerate(row) if cell.strip()}
+            for index, row in enumerate(rows)
+            if any(map(str.strip, row))
+        }
+        self.sample = list(self.filled)[len(self.filled) // 2 :][-15:]
+        widths = sorted(len(self.filled[row]) for row in self.sample)
+        self.width = widths[len(widths) // 2] if widths else 0
+        votes = Counter[int]()
+        for row in self.sample:
+            for column, cell in self.filled[row].items():
+                votes[column] += 1 if _VALUE.fullmatch(cell) else -(not self._is_missing(cell))
+        self.numeric = [column for column, vote in votes.items() if vote > 0]
+
+    def _is_missing(self, cell: str) -> bool:
+        return bool(_NO_VALUE.match(cell)) or cell.casefold() in self.codes
+
+    def _over_numbers(self, row: int) -> list[str]:
+        return [self.filled[row][column] for column in self.numeric if column in self.filled[row]]
+
+    def values(self, row: int) -> list[str]:
+        """The row's numbers and dates, in the numeric columns."""
+        return list(filter(_VALUE.fullmatch, self._over_numbers(row)))
+
+    def words(self, row: int) -> list[str]:
+        """What else it has there, but for the markers of missing values."""
+        cells = self._over_numbers(row)
+        return [cell for cell in cells if not (_VALUE.fullmatch(cell) or self._is_missing(cell))]
+
+    def is_data(self, row: int) -> bool:
+        """Whether the row is full, with a value in every numeric column."""
+        is_full = len(self.filled[row]) >= self.width
+        return is_full and all(map(_VALUE.fullmatch, self._over_numbers(row))) and self._has(row)
+
+    def _has(self, row: int) -> bool:
+        return any(column in self.filled[row] for column in self.numeric)
+
+    def is_wordy(self, row: int) -> bool:
+        """Whether the row is at least half full, with words and no values over the numbers."""
+        if 2 * len(self.filled[row]) < self.width:
+            return False
+        if any(map(_VALUE.fullmatch, self._over_numbers(row))):
+            return False
+        return 2 * len(self.words(row)) >= len(self.numeric)
+
+    def are_years(self, row: int) -> bool:
+        """Whether the row has several years where the rows below it have other numbers."""
+
+        def has_years(row: int) -> bool:
+            return all(map(_YEAR.fullmatch, self.values(row)))
+
+        if len(self.values(row)) < 2 or not has_years(row):
+            return False
+        return not any(has_years(other) for other in self.sample if other > row)
+
+    def first_full_row(self) -> int:
+        """The first row that is no title: it is full, or has nothing but values."""
+        for row, cells in self.filled.items():
+            if len(cells) >= self.width or (self.values(row) and not self.words(row)):
+                return row
+        raise AssertionError("The width is that of some row.")
+
+    def unnamed(self) -> Header:
+        """The header of a table that has none."""
+        width = Counter(len(self.rows[row]) for row in self.sample).most_common(1)[0][0]
+        names = [str(position) for position in range(1, width + 1)]
+        return Header(names, self.first_full_row(), is_absent=True)
+
+    def named_by(self, row: int) -> Header:
+        """The header whose names are in `row`, with the rows next to it that qualify them."""
+        first = last = row
+        while row - first < _MORE_ROWS and self._spans_columns(first - 1):
+            first -= 1
+        own = [tidy(cell) for cell in self.rows[row]]
+        is_clear = all(own) and len(set(own)) == len(own)
+        for below in [other for other in self.filled if other > row][:-1][:_MORE_ROWS]:
+            if not (self._continues_header(below) or (not is_clear and self.are_years(below))):
+                break
+            last = below
+
+        labels: list[list[str]] = [[] for _ in own]
+        for index in range(first, last + 1):
+            spanning = ""
+            for column, label in enumerate(labels):
+                cell = tidy(self.filled.get(index, {}).get(column, ""))
+                # A group's name is written once, over the first of its columns.
+                spanning = cell or (spanning if index < last and self._is_used(column) else "")
+                if (text := cell or spanning * (index < row or not own[column])) not in label:
+                    label += [text] * bool(text)
+        tops = [label[0] if label else "" for label in labels]
+        shown = [name or top for name, top in zip(own, tops, strict=True)]
+        uses = Counter(shown)
+        names = [
+            name if own[column] and uses[name] == 1 else " ".join(labels[column])
+            for column, name in enumerate(shown)
+        ]
+        return Header(names, row + 1, labels, last - row, bool(self.words(row)))
+
+    def _is_used(self, column: int) -> bool:
+        return any(column in self.filled[row] for row in self.sample)
+
+    def _spans_columns(self, row: int) -> bool:
+        """Whether a row above the names groups them. A title has only its first cell."""
+        return row in self.filled and max(self.filled[row]) > 0 and not self.is_data(row)
+
+    def _continues_header(self, row: int) -> bool:
+        """Whether a row below the names has words for numbers. One, beside data, is a stray."""
+        words = [word for word in self.words(row) if not word[0].isdigit()]
+        if self.values(row) or not words or self.width < 2:
+            return False
+        return len(words) > 1 or all(column in self.numeric for column in self.filled[row])

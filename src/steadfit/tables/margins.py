@@ -5,12 +5,14 @@ only might be one stays in, and the user is told.
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 import polars as pl
 
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.text import listing, quote
+from steadfit.tables.layout import HEAD_ROWS
 from steadfit.tables.table import Table
 
 _TOTAL = (
@@ -27,11 +29,13 @@ def trim_margins(table: Table) -> None:
             is_filled |= table.cells(name).is_not_null().to_numpy()
         table.keep(is_filled)
         table.filled = table.positions
+    tail = np.flatnonzero(table.positions[:HEAD_ROWS] < table.sheet.header.tail).tolist()
+    _drop(table, tail, "units, or more of the header")
     if len(table) < 3:
         return
+    _drop(table, _repeated_headers(table), "a repeat of the header")
     numeric = [name for name in table.names if 2 * table.numbers(name).count() > len(table)]
     if numeric:
-        _drop(table, _units(table, numeric), "units")
         _drop(table, _footnotes(table, numeric), "a footnote")
         if not table.reading.keep_totals:
             _drop(table, _totals(table, numeric), "totals (--keep-totals reads them as data)")
@@ -46,16 +50,20 @@ def _drop(table: Table, rows: list[int], what: str) -> None:
         table.keep(keep)
 
 
-def _units(table: Table, numeric: list[str]) -> list[int]:
-    """The first row, if it has short words over the numbers: one alone could be a stray."""
-    if any(table.numbers(name)[0] is not None for name in numeric):
+def _repeated_headers(table: Table) -> list[int]:
+    """The rows that spell the header again, as where files were joined."""
+    named = [name for name in table.names if table.header[name]]
+    if len(named) < 2 or table.sheet.header.is_absent:
         return []
-    units = [table.cells(name)[0] for name in numeric]
-    is_unit = [isinstance(unit, str) and len(unit) <= 16 for unit in units]
-    has_word = any(table.values(name)[0] is not None for name in numeric)
-    others = [table.values(name)[0] for name in table.names if name not in numeric]
-    stands_apart = sum(is_unit) >= 2 or (others and all(cell is None for cell in others))
-    return [0] if has_word and any(is_unit) and stands_apart else []
+    is_repeat = pl.Series([True])
+    for name in named:
+        cells = table.cells(name)
+        if cells.dtype != pl.String:
+            return []
+        is_repeat = (cells == table.header[name]) & is_repeat
+        if not is_repeat.any():
+            return []
+    return is_repeat.arg_true().to_list()
 
 
 def _footnotes(table: Table, numeric: list[str]) -> list[int]:
@@ -82,9 +90,10 @@ def _totals(table: Table, numeric: list[str]) -> list[int]:
     columns = [table.numbers(name) for name in numeric]
     is_data = np.ones(len(table), dtype=bool)
 
+    uses = Counter(labels.values())
     # A closing label is enough, unless the same label also names rows of data.
     for row in range(len(table) - 1, 1, -1):
-        if row not in labels or list(labels.values()).count(labels[row]) > 1:
+        if row not in labels or uses[labels[row]] > 1:
             break
         is_data[row] = False
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from steadfit.tables.missing import FLAG
+
 #: A number that is a thousand times larger if its mark separates thousands.
 EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 #: Digits padded with zeros, such as a postcode or an account.
@@ -16,6 +18,15 @@ _PARTS = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)(?<after>-?)"
     r" ?(?<unit>(?:[%\p{Sc}]|[\p{L}°][\p{L}/]{0,7}[23]?)?)$"
 )
+# A percent sign, or a word for thousands or millions: a bare number among these is ambiguous.
+_MULTIPLIER = re.compile(
+    r"(?i)(?:[A-Z]{0,2}[^\w%]|[A-Z]{3}(?=.))?"
+    r"(?:%|[kmbgt]|mm|mn|bn|tn|mio|mrd|mln|mil|tsd|thous\w*|[mb]illions?|lakhs?|cr|crores?|[万億亿千])"
+    r"[$€£¥]?"
+)
+_FLAGGED = rf"^(?<number>.*[0-9%]) ?(?<flag> {FLAG}|\({FLAG}\)|\[{FLAG}\]|[*†‡]+)$"
+# Raised, lowered and fractional digits, which would become ordinary ones. The unit m² may stay.
+_SMALL_DIGIT = r"(?:^|[\P{L}eE])\p{No}"
 
 
 class Numbers(NamedTuple):
@@ -25,6 +36,8 @@ class Numbers(NamedTuple):
     #: For each mark, how many cells can be read with it alone.
     votes: dict[str, int]
     unit: str = ""
+    #: The marks, such as "p" for provisional, that followed some of the numbers.
+    flags: tuple[str, ...] = ()
 
     @property
     def mark(self) -> str | None:
@@ -45,9 +58,10 @@ def read_numbers(cells: pl.Series, *, point_is_decimal: bool) -> Numbers:
     # Columns of words repeat themselves, and are done with after a look at their distinct cells.
     if not cells.unique().str.contains(r"\d").any():
         return Numbers({".": plain, ",": plain}, {".": 0, ",": 0})
+    cells = cells.set(cells.str.contains(_SMALL_DIGIT), None).str.normalize("NFKC")
+    cells, flags = _without_flags(cells)
     parts = (
-        cells.str.normalize("NFKC")
-        .str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+        cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"])
         .str.replace(r"^(\p{Sc}?) ?\((.+)\)$", "-${1}${2}")
         .str.extract_groups(_PARTS)
         .struct.unnest()
@@ -65,15 +79,30 @@ def read_numbers(cells: pl.Series, *, point_is_decimal: bool) -> Numbers:
     if point_is_decimal:
         for_point |= parts["digits"].str.contains(r"^\d*\.\d+$") & point.is_not_null()
     votes = {".": int(for_point.sum()), ",": int((comma.is_not_null() & point.is_null()).sum())}
-    return Numbers({".": point, ",": comma}, votes, unit)
+    return Numbers({".": point, ",": comma}, votes, unit, flags)
+
+
+def changes_size(unit: str) -> bool:
+    """Whether a number with this unit may be a multiple of the same number without it."""
+    return bool(_MULTIPLIER.fullmatch(unit))
+
+
+def _without_flags(cells: pl.Series) -> tuple[pl.Series, tuple[str, ...]]:
+    """Drop the flag in "3.9 p". Where every number has letters after it, they are units."""
+    is_flagged = cells.str.contains(_FLAGGED) & ~cells.str.contains(" (?:bn|cr)$")
+    if not is_flagged.any() or not cells.str.contains(r"[0-9%*†‡)\]]$").any():
+        return cells, ()
+    number, flag = cells.str.extract_groups(_FLAGGED).struct.unnest()
+    flags = flag.drop_nulls().str.strip_chars().unique().sort()
+    return number.zip_with(is_flagged.fill_null(False), cells), tuple(flags)
 
 
 def _common_unit(units: pl.Series) -> tuple[str, pl.Expr]:
     """The unit or currency that most cells carry, and which cells agree with it."""
     counts = units.drop_nulls().value_counts().sort("count", "unit", descending=[True, False])
     unit = counts["unit"][0] if len(counts) else ""
-    # A bare 5 among percentages could be 5% or 500%.
-    return unit, pl.col("unit").is_in([unit] if unit == "%" else [unit, ""])
+    # A bare 5 among percentages could be 5% or 500%, and among 2k and 3k it could be 5 or 5k.
+    return unit, pl.col("unit").is_in([unit] if changes_size(unit) else [unit, ""])
 
 
 def _value(mark: str, group: str, suffix: str) -> pl.Expr:

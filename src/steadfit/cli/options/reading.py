@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def _reading(
-    sheet: Annotated[str | None, option("The sheet of a workbook.", "NAME")] = None,
+    sheet: Annotated[str | None, option("A workbook's sheet, or a zip's file.", "NAME")] = None,
     header: Annotated[
         int | None,
         option("The row that names the columns, or 0 for none. Default: found.", "ROW", min=0),
