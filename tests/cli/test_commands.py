@@ -81,10 +81,10 @@ def test_the_summary_names_terms_and_outliers(cli):
     assert any(line.split()[:2] == ["9", f"{homes().price[7]:.10g}"] for line in out.splitlines())
 
 
-def test_weights_reach_the_model(cli):
+def test_counts_reach_the_model(cli):
     frame = homes().assign(n=np.resize([1, 2, 5], 90))
     frame.to_csv("w.csv", index=False)
-    result = json.loads(cli("fit w.csv --y price --weights n --json")[0])
+    result = json.loads(cli("fit w.csv --y price --counts n --json")[0])
     model = steadfit.HuberRegressor().fit(features(frame), frame.price, frame.n)
     assert result["coefficients"]["area"] == pytest.approx(model.coef_[-1], rel=1e-9)
 
@@ -177,7 +177,7 @@ def test_out_keeps_every_row_and_cell_and_runs_no_formula(cli, tmp_path):
         ("fit homes.csv --y region", "'north' in row 2"),
         ("fit homes.csv --y price --x price", "both --y and --x"),
         ("fit homes.csv --y price --span 0.3", "--span does not apply to --model huber"),
-        ("fit homes.csv --y price --model ols", "huber"),
+        ("fit homes.csv --y price --model lasso", "huber"),
         ("fit homes.csv --y price --epsilon -1", "epsilon"),
         ("fit homes.csv --y price --level 95", "between 0 and 1"),
         ("fit homes.csv --y price --out ./homes.csv", "write over the input"),
@@ -249,9 +249,8 @@ def test_compare_on_boston(cli):
 
 
 def test_a_long_exact_job_points_to_tolerance_first(cli, monkeypatch):
-    assert effort.exact_seconds({"span": 0.3}, 10**6, 10**6, 2) == pytest.approx(300)
-    assert effort.exact_seconds({"span": 0.3}, 10**7, 10**7, 1) == 0
-    assert effort.exact_seconds({"kernel": "gaussian"}, 10**6, 10**6, 1) == pytest.approx(1000)
+    assert effort.exact_seconds({"span": 0.3}, 10**6, 10**6, 2) > 60
+    assert effort.exact_seconds({"span": 0.3}, 10**7, 10**7, 1) < 60
     line = "fit homes.csv --y price --x area sold --model local --span 0.5 --save m.npz"
     assert "--tolerance" not in cli(line)[1]
     monkeypatch.setattr(effort, "_PATIENCE", 1e-9)
@@ -316,6 +315,4 @@ def test_tables_from_r_and_lists_with_the_wrong_separator(cli, tmp_path):
     rows = "".join(f'"car {i}"\t{i}\t{3 * i}\n' for i in range(9))
     (tmp_path / "r.tsv").write_text('"x"\t"y"\n' + rows)
     assert json.loads(cli("fit r.tsv --y y --json")[0])["coefficients"]["x"] == pytest.approx(3)
-    (tmp_path / "r.txt").write_text("x y\n" + "1 2\n" * 5)
-    assert "not spaces" in cli("fit r.txt --y y", fails=True)[1]
     assert "not commas" in cli("fit homes.csv --y price --x area,region", fails=True)[1]

@@ -1,27 +1,26 @@
 """Warns of an exact local regression that will take minutes, before it starts."""
 
 from collections.abc import Mapping
-from math import comb
 from typing import Any
 
 from steadfit.cli.console import note
+from steadfit.local.smoother import estimate_seconds
 from steadfit.local.surface import MAX_FEATURES
 
-_SECONDS_PER_PRODUCT = 1e-9 / 15  # For one query and one row in its reach.
-_LEAST_PRODUCTS = 15  # Below this the distances and the kernel take the time.
-_USUAL_SPAN = 0.3  # Stands in for a span that is yet to be chosen, or a fixed bandwidth.
 _PATIENCE = 60.0
 
 
 def exact_seconds(settings: Mapping[str, Any], queries: int, rows: int, features: int) -> float:
     """Roughly how long exact fits at `queries` points take, for a LocalRegressor's settings."""
-    is_gaussian = settings.get("kernel") == "gaussian"
-    if features == 1 and not is_gaussian:
-        return 0.0
-    reach = 1.0 if is_gaussian else min(settings.get("span") or _USUAL_SPAN, 1.0)
-    degree = min(max(settings.get("degree", 1), 0), 2)
-    products = comb(features + 2 * degree, features) + comb(features + degree, features)
-    return float(queries * rows * reach * max(products, _LEAST_PRODUCTS) * _SECONDS_PER_PRODUCT)
+    return estimate_seconds(
+        rows,
+        features,
+        queries,
+        kernel=settings.get("kernel", "tricube"),
+        degree=min(max(settings.get("degree", 1), 0), 2),  # The model refuses any other.
+        span=settings.get("span"),
+        bandwidth_given=settings.get("bandwidth") is not None,
+    )
 
 
 def warn_if_slow(

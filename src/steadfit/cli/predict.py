@@ -3,21 +3,23 @@
 import copy
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import positive
 from steadfit._base.interval import check_request
 from steadfit._base.text import count, listing, quote
+from steadfit.analysis.fitted import Fit
 from steadfit.cli.console import note, working
 from steadfit.cli.design import complete_rows
-from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.frames.encoding import Column, Encoding
+from steadfit.frames.columns import Columns
+from steadfit.frames.encoding import Column, Encoding, UnseenLevelError
 from steadfit.storage.models import read_model
 from steadfit.tables import Reading, Table, open_table
-from steadfit.tables.columns import read_column, refuse_strays
-from steadfit.tables.table import MISSING, without
+from steadfit.tables.columns import read_column
+from steadfit.tables.missing import MISSING, without
 
 
 def predict(
@@ -28,36 +30,41 @@ def predict(
     x: list[str],
     out: str,
     level: float | None,
-    kind: str,
+    kind: str | None,
+    unseen: str,
     tolerance: float | None,
 ) -> None:
     """Write the table with `prediction`, and `lower` and `upper` if there is a `level`."""
     check_destinations([model_file, file], out=out)
     if level is not None:
         check_request(level)
-    model = read_model(model_file)
-    is_local = hasattr(model, "state_")
+    model, encoding, _ = read_model(model_file)
     if tolerance is not None:
-        if not is_local:
-            raise InputError(f"--tolerance is for local models, and {model_file} is linear.")
+        if not hasattr(model, "tolerance"):
+            raise InputError(f"--tolerance is for --model local, and {model_file} is not one.")
         model = _with_tolerance(model, tolerance)
 
-    columns = _columns(model, x)
-    table = open_table(file, reading, [column.name for column in columns], verbatim=True, tell=note)
-    columns = columns or _by_position(table, model.n_features_in_)
-    values = {column.name: _read(table, column) for column in columns}
-    rows = complete_rows(table, values, "No prediction for")
-    X = Encoding(columns, "").matrix(rows)
+    encoding = _named_columns(model, encoding, x)
+    wanted = [column.name for column in encoding.columns] if encoding else []
+    table = open_table(file, reading, wanted, verbatim=True, tell=note)
+    fit = Fit(model, encoding or _by_position(table, model.n_features_in_))
+    X = _features(table, fit.encoding_, unseen)
+    if fit.name == "local":
+        from steadfit.cli.effort import warn_if_slow
 
-    if is_local:
         settings = model._settings() | {"span": model.span_}
         warn_if_slow(settings, len(X), len(model.state_.y), X.shape[1], "predict fewer rows")
+
+    # A quantile's bounds are for the quantile itself.
+    kind = kind or ("confidence" if fit.name == "quantile" else "prediction")
+    results = {}
     with working("Predicting"):
-        if level is None:
-            results = {"prediction": model.predict(X)}
-        else:
-            fit, lower, upper, _ = model.predict_interval(X, level=level, kind=kind)
-            results = {"prediction": fit, "lower": lower, "upper": upper}
+        for suffix, each in fit.split().items():
+            found = (
+                [each.model.predict(X)] if level is None else each.predict_interval(X, level, kind)
+            )
+            names = (name + suffix for name in ("prediction", "lower", "upper"))
+            results |= zip(names, found, strict=False)
     write_rows(table, results, out)
 
 
@@ -70,20 +77,18 @@ def _with_tolerance(model: Any, tolerance: float) -> Any:
     return model
 
 
-def _columns(model: Any, x: list[str]) -> list[Column]:
-    """The columns that the model needs: none if it was fitted on a bare array and `x` is empty."""
+def _named_columns(model: Any, encoding: Encoding | None, x: list[str]) -> Encoding | None:
+    """How the model finds its columns: None if it was fitted on a bare array and `x` is empty."""
     if not hasattr(model, "feature_names_in_"):
         if x and len(set(x)) != model.n_features_in_:
             raise InputError(f"The model needs {count(model.n_features_in_, 'column')} in --x.")
-        return [Column(name) for name in x]
+        return Encoding.of_numbers(x) if x else None
     if x:
         raise InputError("This model knows its columns by name, so it takes no --x.")
-    if hasattr(model, "encoding_"):
-        return list(model.encoding_.columns)
-    return [Column(name) for name in model.feature_names_in_]
+    return encoding or Encoding.of_numbers(list(model.feature_names_in_))
 
 
-def _by_position(table: Table, features: int) -> list[Column]:
+def _by_position(table: Table, features: int) -> Encoding:
     if len(table.names) != features:
         raise InputError(
             f"The model has {count(features, 'unnamed feature')} and {table.name} has "
@@ -91,23 +96,43 @@ def _by_position(table: Table, features: int) -> list[Column]:
         )
     names = listing([quote(name) for name in table.names])
     table.note(f"The model has no column names, so it takes {names} in that order.")
-    return [Column(name) for name in table.names]
+    return Encoding.of_numbers(table.names)
 
 
-def _read(table: Table, column: Column) -> pl.Series:
-    name = table.find(column.name)
-    values = read_column(table, name, column.kind)
-    if column.unit and table.unit(name) not in ("", column.unit):
+def _features(table: Table, encoding: Encoding, unseen: str) -> np.ndarray:
+    """The matrix of the rows that can be predicted, with `table` narrowed to them."""
+    values = {column.name: _read(table, column, encoding) for column in encoding.columns}
+    rows = complete_rows(table, values, "No prediction for") if values else {"": table.positions}
+    try:
+        encoded = encoding.encode(Columns(rows, table.row_numbers), unseen)
+    except UnseenLevelError as error:
         raise InputError(
-            f"The column {quote(name)} is in {quote(table.unit(name))}, but the model was fitted "
-            f"on {quote(column.unit)}."
-        )
-    if column.kind == "category":
-        # A level may be spelled like a missing value, as NA is for North America.
-        known = column.match(values)
-        is_known = known.is_not_null()
-        values = known.zip_with(is_known, without(values, MISSING))
-        levels = listing([quote(level) for level in column.levels])
-        fault = f"is a category that the model has not seen: it knows {levels}"
-        refuse_strays(table, name, values.is_not_null() & ~is_known, fault)
-    return values
+            f"{quote(error.level)} in row {error.row} of the column "
+            f"{quote(error.factor.expression.name)} is a category that the model has not seen: it "
+            f"knows {listing([quote(level) for level in error.factor.levels])}. "
+            "--unseen skip gives such rows no prediction."
+        ) from None
+    for text in encoded.notes:
+        table.note(text)
+    if not len(encoded.rows):
+        raise InputError(f"No row of {table.name} can be predicted.")
+    table.positions = table.positions[encoded.rows]
+    return encoded.X
+
+
+def _read(table: Table, column: Column, encoding: Encoding) -> pl.Series:
+    """A column, read as the file of the fit was."""
+    kind = "time" if column.kind == "duration" else column.kind
+    values = read_column(table, table.find(column.name), kind, style=column.style)
+    if kind != "category":
+        return values
+    # A level may be spelled like a missing value, as NA is for North America.
+    labels = values.unique().drop_nulls().to_list()
+    known = [
+        label
+        for factor in encoding.factors
+        if column.name in factor.expression.columns
+        for label, place in zip(labels, factor.places(labels), strict=True)
+        if place >= 0
+    ]
+    return values.zip_with(values.is_in(known), without(values, MISSING))

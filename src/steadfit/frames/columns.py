@@ -9,8 +9,10 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.results import new_frame
-from steadfit._base.text import listing, quote
+from steadfit._base.text import count, listing, quote
 from steadfit.frames.values import Labels, Values, library_of, read_values, to_labels, to_numbers
+
+_LISTED_ROWS = 5
 
 
 class Layout(NamedTuple):
@@ -29,16 +31,33 @@ class Layout(NamedTuple):
         """A row as its owner knows it."""
         return str(position if self.labels is None else self.labels[position])
 
+    def describe(self, positions: np.ndarray, fault: str) -> str:
+        """'2 rows <fault>: rows 3 and 8'."""
+        total = len(positions)
+        rows = [*map(self.row, positions[:_LISTED_ROWS]), *[""] * (total - _LISTED_ROWS)]
+        listed = listing(rows, _LISTED_ROWS)
+        return f"{count(total, 'row')} {fault}: row{'s' * (total > 1)} {listed}"
+
+    def spread(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Values for some rows as values for all: NaN elsewhere, or masked if they are flags."""
+        if len(positions) == self.rows:
+            return values
+        shape = (self.rows, *values.shape[1:])
+        whole = np.ma.masked_all(shape, bool) if values.dtype == bool else np.full(shape, np.nan)
+        whole[positions] = values
+        return whole
+
 
 class Columns:
     """Reads a table's columns on demand.
 
     Wherever a method takes a `column`, that is a name or an array with a value for each row, and
     `role` is what a message calls such an array.
+    Messages call the table `name`, and its rows by their `labels` unless they have an index.
     """
 
-    def __init__(self, data: Any) -> None:
-        self._library = library_of(data)
+    def __init__(self, data: Any, labels: Any = None, name: str = "the table") -> None:
+        self._library, self._labels, self.name = library_of(data), labels, name
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, Mapping) or (self._library == "pandas" and data.ndim == 2):
@@ -63,9 +82,9 @@ class Columns:
             self.load(self.names)
             data = self._data
             if isinstance(data, Mapping):
-                self._layout = _layout_of(data.values())
+                self._layout = _layout_of(data.values(), self._labels)
             else:
-                index = data.index if self._library == "pandas" else None
+                index = data.index if self._library == "pandas" else self._labels
                 self._layout = Layout(len(data), self._library, index)
         return self._layout
 
@@ -121,6 +140,16 @@ class Columns:
         """The column as categories, whatever its type."""
         return to_labels(self.get(column, role), _called(column, role))
 
+    def is_chunked(self, name: str) -> bool:
+        """Whether a column is Polars' or PyArrow's, which may hold it in pieces."""
+        return self._library != "pandas" and library_of(self.get(name)) in ("polars", "pyarrow")
+
+    def has_long_integers(self, name: str) -> bool:
+        """Whether a column has numbers so large that floats cannot tell neighbours apart."""
+        values = self.read(name)
+        is_float = not isinstance(values, Labels) and values.dtype.kind == "f"
+        return is_float and bool((np.abs(values) >= 2.0**53).any())
+
 
 def _called(column: Any, role: str) -> str:
     return f"The column {quote(column)}" if isinstance(column, str) else role
@@ -135,9 +164,9 @@ def _index_of(values: Any) -> Any:
     return getattr(values, "index", None) if library_of(values) == "pandas" else None
 
 
-def _layout_of(columns: Iterable[Any]) -> Layout:
+def _layout_of(columns: Iterable[Any], labels: Any) -> Layout:
     """A dict's single values serve every row, and its pandas series lend it their index."""
     sized = [values for values in columns if _is_column(values)]
     rows = max((len(v.codes if isinstance(v, Labels) else v) for v in sized), default=1)
     index = next((own for own in map(_index_of, sized) if own is not None), None)
-    return Layout(rows, None if index is None else "pandas", index)
+    return Layout(rows, None, labels) if index is None else Layout(rows, "pandas", index)

@@ -1,151 +1,264 @@
-"""How a table's columns become a model's features.
+"""How a table's columns become a model's features, in fitting and ever after.
 
-Numbers stay as they are. A date becomes days since the earliest one seen in fitting. A category
-becomes one 0/1 feature for each level but the first. The command line saves the encoding with
-the model, and `load` hands it back as `model.encoding_`.
+A *column* is the table's. A *factor* is a column or a function of some, such as `log(area)`. A
+*term* is a product of factors, and gives one or more *features*, the columns of the matrix. A date
+counts as days since the earliest in fitting, and a category as one 0/1 feature for each level.
 """
 
 import re
 import unicodedata
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, one_of
+from steadfit._base.results import new_frame
+from steadfit._base.text import listing, quote
+from steadfit.frames.bases import Memory
+from steadfit.frames.columns import Columns, Layout
+from steadfit.frames.expression import Expression
+from steadfit.frames.functions import Times, as_numbers
+from steadfit.frames.matrix import Part, fill_matrix
+from steadfit.frames.rows import CompleteRows
+from steadfit.frames.values import Labels
 
-KINDS = ("number", "date", "category")
-_DAY = 86_400_000_000  # In microseconds.
+KINDS = ("number", "date", "duration", "category")
 
 
 class Column(NamedTuple):
-    """One column's part in the features."""
+    """A column that the model needs."""
 
     name: str
     kind: str = "number"
-    #: A category's levels, the baseline first.
-    levels: tuple[str, ...] = ()
-    #: The time that counts as day 0, in microseconds since 1970 in UTC.
+    #: The time that counts as day 0, in nanoseconds since 1970 in UTC.
     origin: int = 0
-    #: Whether the first level is left to the intercept.
-    has_baseline: bool = True
-    #: The unit or currency that the numbers were written with.
-    unit: str = ""
+    #: How a file had it written, so that the reader takes the next file in the same way.
+    style: Mapping[str, str] = {}
 
     @property
-    def features(self) -> list[str]:
-        """The names of the features that this column becomes."""
-        if self.kind == "category":
-            return [f"{self.name}={level}" for level in self.levels[self.has_baseline :]]
-        return [self.name]
+    def axis(self) -> Axis:
+        """How its dates or durations become days."""
+        return Axis(self.kind, self.origin)
 
-    @classmethod
-    def learn(cls, values: pl.Series) -> "Column":
-        """The encoding of a column of floats, times or labels without gaps."""
-        if values.dtype == pl.String:
-            return cls(values.name, "category", tuple(values.unique().sort()))
-        if values.dtype == pl.Datetime:
-            return cls(values.name, "date", origin=values.dt.epoch("us").sort()[0])
-        return cls(values.name)
 
-    def match(self, labels: pl.Series) -> pl.Series:
-        """The level that each label stands for, or null. An exact spelling comes first."""
-        by_key: dict[str, str | None] = {}
-        for level in self.levels:
-            by_key[spelling_key(level)] = None if spelling_key(level) in by_key else level
-        distinct = labels.unique().drop_nulls()
-        exact = set(self.levels)
-        levels = [text if text in exact else by_key.get(spelling_key(text)) for text in distinct]
-        return labels.replace_strict(distinct, levels, default=None, return_dtype=pl.String)
+class Factor(NamedTuple):
+    """An expression, with what it learnt from the rows of the fit."""
 
-    def encode(self, values: pl.Series) -> list[pl.Series]:
-        """The features as floats, with null where the value is missing."""
-        if self.kind == "number":
-            return [values.cast(pl.Float64).alias(self.name)]
-        if self.kind == "date":
-            if values.dtype not in (pl.Date, pl.Datetime):
-                raise InputError(f"The column {self.name!r} must hold dates, not {values.dtype}.")
-            return [((values.dt.epoch("us") - self.origin) / _DAY).alias(self.name)]
-        labels = as_labels(values)
-        codes = self.match(labels).cast(pl.Enum(self.levels)).to_physical()
-        if codes.null_count() > labels.null_count():
-            unseen = labels.filter(codes.is_null()).drop_nulls()[0]
-            raise InputError(f"The model has not seen {unseen!r} in the column {self.name!r}.")
+    expression: Expression
+    #: How many numbers it gives for a row, unless it is a category.
+    width: int = 1
+    #: A category's levels, the baseline first.
+    levels: tuple[str, ...] = ()
+    #: The levels that only incomplete rows had.
+    lost: tuple[str, ...] = ()
+    constants: tuple[tuple[float, ...], ...] = ()
+
+    def names(self, has_baseline: bool) -> list[str]:
+        """The names of its features."""
+        name = self.expression.name
+        if self.levels:
+            return [f"{name}={level}" for level in self.levels[has_baseline:]]
+        return [name] if self.width == 1 else [f"{name}[{k + 1}]" for k in range(self.width)]
+
+    def places(self, labels: Sequence[str]) -> list[int]:
+        """Each label's place among `levels` and then `lost`, or −1. An exact spelling is first."""
+        exact = {level: place for place, level in enumerate((*self.levels, *self.lost))}
+        alike: dict[str, int] = {}
+        if not exact.keys() >= set(labels):
+            for level, place in exact.items():
+                alike[spelling_key(level)] = -1 if spelling_key(level) in alike else place
         return [
-            (codes == code).cast(pl.Float64).alias(feature)
-            for code, feature in enumerate(self.features, int(self.has_baseline))
+            exact[label] if label in exact else alike.get(spelling_key(label), -1)
+            for label in labels
         ]
+
+
+#: A product of factors: each one's place in the list, and whether it leaves out its baseline.
+Block = tuple[tuple[int, bool], ...]
+
+
+class Term(NamedTuple):
+    """The places of a term's factors, and the blocks of features that it adds to earlier terms'."""
+
+    factors: tuple[int, ...]
+    blocks: tuple[Block, ...]
+
+
+class Encoded(NamedTuple):
+    """The features of those rows of a table that have them."""
+
+    X: Floats
+    rows: np.ndarray  #: Their positions in the table.
+    layout: Layout
+    notes: list[str]  #: On complete rows that were left out all the same.
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values for these rows, with NaN for the table's others."""
+        return self.layout.spread(values, self.rows)
+
+
+class UnseenLevelError(InputError):
+    """A category that no row of the fit had."""
+
+    def __init__(self, factor: Factor, level: str, row: str) -> None:
+        super().__init__(factor, level, row)
+        self.factor, self.level, self.row = factor, level, row
+
+    def __str__(self) -> str:
+        known = listing([quote(level) for level in self.factor.levels])
+        return (
+            f"The model has not seen {quote(self.level)} in the column "
+            f"{quote(self.factor.expression.name)} (row {self.row}): it knows {known}. "
+            'Pass unseen="skip" to give such rows no prediction.'
+        )
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """The columns that a model was fitted on, and the name of its target."""
+    """The way from a table to a model's features.
+
+    Attributes
+    ----------
+    columns : list of Column
+        What a table must hold.
+    target : str
+    features : list of str
+    formula : str or None
+    """
 
     columns: Sequence[Column]
     target: str
+    factors: Sequence[Factor]
+    terms: Sequence[Term]
+    formula: str | None = None
 
-    @property
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> "Encoding":
+        """Columns of numbers, each a feature as it is."""
+        factors = [Factor(Expression.of_column(name)) for name in names]
+        terms = [Term((place,), (((place, False),),)) for place in range(len(names))]
+        return cls([Column(name) for name in dict.fromkeys(names)], "", factors, terms)
+
+    @cached_property
     def features(self) -> list[str]:
         """The names of the model's features, in order."""
-        return [feature for column in self.columns for feature in column.features]
+        return [name for term in self.terms for name in self.features_of(term)]
 
-    def transform(self, table: Any) -> pl.DataFrame:
-        """The features for the rows of `table`, ready for the model's `predict`.
+    def width(self, block: Block) -> int:
+        """How many features a block has."""
+        factors = [(self.factors[place], has_baseline) for place, has_baseline in block]
+        return prod(len(f.levels) - skip if f.levels else f.width for f, skip in factors)
+
+    def features_of(self, term: Term) -> list[str]:
+        """A term's features. Within a block the first factor varies fastest, as in R."""
+        return [
+            ":".join(reversed(names)) or "intercept"
+            for block in term.blocks
+            for names in product(*(self.factors[place].names(skip) for place, skip in block[::-1]))
+        ]
+
+    def transform(self, table: Any) -> Any:
+        """The features for the rows of `table`, ready for the estimator's `predict`.
 
         Parameters
         ----------
-        table : pandas or Polars data frame, or dict of columns
+        table : pandas or Polars data frame, PyArrow table or dict of columns
             Holds each of `columns` by name. Dates must have a date or datetime type.
 
         Returns
         -------
         polars.DataFrame of shape (rows, features)
+            An incomplete row is null throughout.
         """
-        features = []
-        for column in self.columns:
-            if column.name not in table:
-                raise InputError(f"The table has no column {column.name!r}.")
-            features += column.encode(_as_series(table[column.name]))
-        return pl.DataFrame(features)
+        return new_frame(dict(zip(self.features, self.matrix(table).T, strict=True)), "polars")
 
     def matrix(self, table: Any) -> Floats:
-        """`transform` as an array in row order."""
-        return self.transform(table).to_numpy(order="c")
+        """`transform` as an array, with NaN in incomplete rows."""
+        encoded = self.encode(table)
+        for note in encoded.notes:
+            warnings.warn(note, stacklevel=3)
+        return encoded.spread(encoded.X)
 
-    def to_json(self) -> dict[str, Any]:
-        """The encoding as a model file holds it."""
-        return {"target": self.target, "columns": [column._asdict() for column in self.columns]}
+    def encode(self, table: Any, unseen: str = "error") -> Encoded:
+        """The features of the rows that are complete, and that the model can serve."""
+        one_of(unseen, "unseen", ("error", "skip"))
+        table = table if isinstance(table, Columns) else Columns(table)
+        table.load(table.find(column.name) for column in self.columns)
+        rows = CompleteRows(table, {column.name: column.kind for column in self.columns})
+        rows.axes = {column.name: column.axis for column in self.columns}
+        values, notes = [], []
+        is_served = np.ones(len(rows.positions), np.bool_)
+        for factor in self.factors:
+            value = evaluate(factor.expression, rows, Memory(factor.constants))
+            width = 0 if isinstance(value, Labels) else 1 if callable(value) else len(value)
+            if width != (0 if factor.levels else factor.width):
+                raise InputError(f"{quote(factor.expression.text)} is not what it was in fitting.")
+            if factor.levels:
+                value, faults = _recoded(factor, value, rows, unseen)
+            else:
+                is_finite = True if callable(value) else np.isfinite(value).all(axis=0)
+                faults = {f"where {quote(factor.expression.name)} is not finite": is_finite}
+            for fault, is_sound in faults.items():
+                if not np.all(is_sound):
+                    notes.append(f"No prediction for {rows.describe(~is_sound, fault)}.")
+                    is_served &= is_sound
+            values.append(value)
+        X = self.fill(values, len(is_served))
+        if notes:
+            return Encoded(X[is_served], rows.positions[is_served], table.layout, notes)
+        return Encoded(X, rows.positions, table.layout, notes)
 
-    @classmethod
-    def from_json(cls, saved: Any) -> "Encoding":
-        """The reverse of `to_json`, for a file that may hold anything."""
-        columns = [Column(**{**item, "levels": tuple(item["levels"])}) for item in saved["columns"]]
-        for name, kind, levels, origin, has_baseline, unit in columns:
-            is_text = all(isinstance(text, str) for text in (name, unit, *levels))
-            is_time = type(origin) is int and abs(origin) < 1 << 62
-            has_levels = type(has_baseline) is bool and len(set(levels)) == len(levels)
-            has_levels = has_levels and (len(levels) > has_baseline) == (kind == "category")
-            if not (is_text and is_time and has_levels and kind in KINDS):
-                raise InputError(f"the encoding of the column {name!r} makes no sense")
-        return cls(columns, str(saved["target"]))
+    def fill(self, values: Sequence[Any], rows: int) -> Floats:
+        """The matrix, from what `evaluate` gave for each factor, with codes for a category."""
+
+        def part(place: int, has_baseline: bool) -> Part:
+            factor = self.factors[place]
+            if factor.levels:
+                return Part(values[place], len(factor.levels) - has_baseline, int(has_baseline))
+            return Part(values[place], factor.width)
+
+        blocks = [[part(*each) for each in block] for term in self.terms for block in term.blocks]
+        return fill_matrix(blocks, rows)
 
 
-def as_labels(values: pl.Series) -> pl.Series:
-    """Values as trimmed text with composed accents, and null for a blank."""
-    if values.dtype.is_float() and (values % 1 == 0).all():  # pandas' integers with gaps.
-        values = values.cast(pl.Int64, strict=False)
-    text = values.cast(pl.String)
-    # Most columns need none of the work below, and one search finds that out.
-    if not text.str.contains(r"^$|^ | $|[^ -~]|^(?:T(?:rue|RUE)|F(?:alse|ALSE))$").any():
-        return text
-    return (
-        text.str.normalize("NFC")
-        .str.replace_all(r"^[\s\x00\x{feff}\x{200b}]+|[\s\x00\x1a\x{200b}]+$", "")
-        .replace(["", "True", "TRUE", "False", "FALSE"], [None, "true", "true", "false", "false"])
-    )
+def evaluate(expression: Expression, rows: CompleteRows, memory: Memory) -> Any:
+    """`Labels`, floats of shape (width, rows), or a function that gives a plain column's."""
+    if expression.is_column and rows.kinds[expression.name] == "number":
+        return lambda: rows[expression.name][None]  # So that no two are copied at one time.
+    value = expression.evaluate(rows, memory)
+    if isinstance(value, Times):
+        value = as_numbers([value])[0]
+    if isinstance(value, Labels):
+        return value
+    if np.shape(value)[-1:] != (len(rows.positions),):
+        raise InputError(f"{quote(expression.text)} does not give a value for each row.")
+    return np.atleast_2d(value)
+
+
+def _recoded(factor: Factor, labels: Labels, rows: CompleteRows, unseen: str) -> tuple[Any, Any]:
+    """The fit's codes for new labels, and which rows are free of each fault."""
+    codes = np.array([*factor.places(labels.levels), -1])[labels.codes]
+    if unseen == "error" and (codes < 0).any():
+        row = int(np.argmax(codes < 0))
+        level = labels.levels[labels.codes[row]] if labels.codes[row] >= 0 else "nan"
+        raise UnseenLevelError(factor, level, rows.layout.row(rows.positions[row]))
+    faults, name = {}, quote(factor.expression.name)
+    for is_sound, fault in (
+        (codes >= 0, "which the model has not seen"),
+        (codes < len(factor.levels), "which only incomplete rows had in fitting"),
+    ):
+        if not is_sound.all():
+            found = [quote((*labels.levels, "nan")[k]) for k in np.unique(labels.codes[~is_sound])]
+            faults[f"whose {name} is {listing(found, 4)}, {fault}"] = is_sound
+    return np.where((codes < 0) | (codes >= len(factor.levels)), 0, codes), faults
 
 
 def spelling_key(label: str) -> str:
@@ -154,16 +267,3 @@ def spelling_key(label: str) -> str:
         return label
     label = re.sub(r"^(-?\d+)\.0$", r"\1", label)  # As pandas writes whole numbers beside a gap.
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
-
-
-def _as_series(values: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values
-    array = np.asarray(values)
-    if array.dtype.kind == "M":
-        return pl.Series(array.astype("datetime64[us]"))
-    if array.dtype != object:
-        return pl.Series(array, nan_to_null=True)
-    if hasattr(values, "isna"):  # pandas has missing values of its own.
-        array = np.where(values.isna(), np.array(None), array)
-    return pl.Series(array.tolist(), strict=False)

@@ -18,6 +18,7 @@ from steadfit._base.inputs import Booleans, Floats, as_floats, is_masked
 from steadfit._base.text import quote
 
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_ANSWERS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
 
 
 class Labels(NamedTuple):
@@ -68,15 +69,17 @@ def read_values(column: Any, name: str) -> Values:
 
 
 def to_numbers(column: Any, name: str) -> Floats:
-    """A column of numbers or booleans as floats."""
+    """A column of numbers as floats. True and yes are 1, and false and no are 0."""
     values = read_values(column, name)
     if isinstance(values, Labels):
-        words = [level for level in values.levels if level not in ("false", "true")]
+        words = [level for level in values.levels if level.lower() not in _ANSWERS]
         if words:
             raise InputError(
                 f"{name} holds categories, such as {quote(words[0])}, where numbers are needed."
             )
-        return np.array([*(level == "true" for level in values.levels), np.nan])[values.codes]
+        return np.array([*(_ANSWERS[level.lower()] for level in values.levels), np.nan])[
+            values.codes
+        ]
     if values.dtype.kind in "mM":
         raise InputError(f"{name} holds dates or durations, where numbers are needed.")
     return values

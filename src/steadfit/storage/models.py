@@ -1,15 +1,25 @@
 """Model files: one versioned `.npz` of arrays and JSON, with no pickle."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import steadfit
-from steadfit._base.errors import InputError
 from steadfit.registry import MODELS, Entry, as_estimator, entry_of
 from steadfit.storage import archive, format1
 from steadfit.storage.fields import ListOf, Maybe, Text, Whole
+
+if TYPE_CHECKING:
+    from steadfit.frames.encoding import Encoding
+
+
+class Saved(NamedTuple):
+    """What a file holds."""
+
+    model: Any  #: The plain model.
+    encoding: "Encoding | None"
+    notes: list[str]
 
 
 def save(model: Any, path: archive.File) -> None:
@@ -19,10 +29,13 @@ def save(model: Any, path: archive.File) -> None:
 
     Parameters
     ----------
-    model : any of steadfit's estimators
+    model : a Fit, or any of steadfit's estimators
     path : str or path
         Used as it is: no extension is added.
     """
+    encoding, notes = getattr(model, "encoding_", None), []
+    if encoding is not None and isinstance(model, steadfit.Fit):
+        model, notes = model.model, model.notes
     entry = entry_of(model)
     if entry is None:
         raise TypeError(
@@ -41,10 +54,9 @@ def save(model: Any, path: archive.File) -> None:
         "feature_names": names,
         "fitted": _schema(entry.schema).export(model),
     }
-    encoding = getattr(model, "encoding_", None)
     # A model that was fitted again on other columns has outlived its encoding.
     if encoding is not None and encoding.features == names:
-        manifest["encoding"] = _schema("encoding").export(encoding)
+        manifest["encoding"] = _schema("encoding").export(encoding) | {"notes": notes}
     archive.write(path, manifest)
 
 
@@ -57,32 +69,35 @@ def load(path: archive.File) -> Any:
 
     Returns
     -------
-    The estimator
-        One from the command line also has `encoding_`, whose `transform` turns a data frame with
-        categories and dates into the features that `predict` takes.
+    Fit, or an estimator
+        A fit by a formula is a `Fit`, and any other is its estimator. One from ``--y`` has
+        `encoding_` too, whose `transform` turns a table into the features that `predict` takes.
 
     Raises
     ------
     ValueError
         If the file is of another kind, damaged, inconsistent or from a newer steadfit.
     """
-    return as_estimator(read_model(path))
+    model, encoding, notes = read_model(path)
+    if encoding is not None and encoding.formula is not None:
+        return steadfit.Fit(model, encoding, notes)
+    estimator = as_estimator(model)
+    if encoding is not None:
+        estimator.encoding_ = encoding
+    return estimator
 
 
-def read_model(path: archive.File) -> Any:
-    """The plain model in a file."""
+def read_model(path: archive.File) -> Saved:
+    """A file's contents, without scikit-learn."""
     with archive.opened(path) as manifest:
-        if manifest["format"] == 1:
-            manifest = format1.migrate(manifest)
-        model = _restore(MODELS[manifest["model"]], manifest)
-        if manifest.get("encoding") is not None:
-            schema = _schema("encoding")
-            model.encoding_ = schema.restore(
-                schema.SCHEMA.read(manifest["encoding"], "encoding", {})
-            )
-            if model.encoding_.features != list(model.feature_names_in_):
-                raise InputError("its encoding does not give the model's features")
-    return model
+        is_old = manifest["format"] == 1
+        manifest = format1.migrate(manifest) if is_old else manifest
+        model, saved = _restore(MODELS[manifest["model"]], manifest), manifest.get("encoding")
+        if saved is None:
+            return Saved(model, None, [])
+        schema = _schema("encoding")
+        saved = schema.SCHEMA.read(schema.from_format_1(saved) if is_old else saved, "encoding", {})
+        return Saved(model, schema.restore(saved, list(model.feature_names_in_)), saved["notes"])
 
 
 def _restore(entry: Entry, manifest: dict[str, Any]) -> Any:

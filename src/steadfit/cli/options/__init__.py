@@ -7,6 +7,7 @@ import typer
 import steadfit
 from steadfit.cli.console import show
 from steadfit.cli.options import compare, fit, predict, smooth
+from steadfit.cli.options.shared import ListsCommand
 
 # Rich's help pages would take longer to load than all the rest.
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
 # Such a command takes `--x a b`, and finds "b" in its context.
 _TAKES_LISTS = {"allow_extra_args": True}
 
-app.command(context_settings=_TAKES_LISTS)(fit.fit)
+app.command(context_settings=_TAKES_LISTS, cls=ListsCommand)(fit.fit)
 app.command()(predict.predict)
 app.command()(smooth.smooth)
 app.command(context_settings=_TAKES_LISTS)(compare.compare)

@@ -18,9 +18,12 @@ def predict(
         float | None, option("Add lower and upper bounds at this level, such as 0.95.", "P")
     ] = None,
     kind: Annotated[
-        Literal["prediction", "confidence"],
-        Option(help="Bounds for a new observation, or for the fit."),
-    ] = "prediction",
+        Literal["prediction", "confidence"] | None,
+        option("Bounds for a new observation, or for the fit. Default: the first, if it has them."),
+    ] = None,
+    unseen: Annotated[
+        Literal["error", "skip"], Option(help="For a category that the model has not seen.")
+    ] = "error",
     x: Annotated[
         list[str] | None,
         option("For a model without column names: each feature's column, in order.", "COL"),
@@ -36,5 +39,6 @@ def predict(
         out=out or "-",
         level=interval,
         kind=kind,
+        unseen=unseen,
         tolerance=tolerance,
     )

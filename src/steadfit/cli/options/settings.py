@@ -49,7 +49,7 @@ def _settings(
     seed: Annotated[int | None, option("MM: seeds its subsamples. Default: 0.", "N")] = None,
     quantile: Annotated[
         list[str] | None,
-        option("Quantile: which, such as 0.9, or several, as 0.1,0.9. Default: 0.5.", "Q"),
+        option("Quantile: which, such as 0.9, or several. Default: 0.5.", "Q ..."),
     ] = None,
     span: Span = None,
     bandwidth: Annotated[

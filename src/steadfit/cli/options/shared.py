@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import quote
@@ -60,6 +61,23 @@ def with_options(
         return expanded
 
     return decorate
+
+
+class ListsCommand(TyperCommand):
+    """Takes `--cluster a b` for `--cluster a --cluster b`, where the help shows "COL ..."."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {p.opts[0] for p in self.params if str(p.metavar).endswith("...")}
+        spelled: list[str] = []
+        for word in args:
+            # Until FILE has come, a bare word may be that.
+            is_more = len(spelled) > 2 and spelled[-2] in lists and not word.startswith("-")
+            spelled += [spelled[-2], word] if is_more and _is_file(args[0]) else [word]
+        return super().parse_args(ctx, spelled)
+
+
+def _is_file(word: str) -> bool:
+    return word == "-" or not word.startswith("-")
 
 
 def command(name: str) -> Any:

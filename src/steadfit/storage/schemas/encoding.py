@@ -2,35 +2,108 @@
 
 from typing import Any
 
+import numpy as np
+
 from steadfit._base.errors import InputError
-from steadfit.frames.encoding import KINDS, Column, Encoding
-from steadfit.storage.fields import Flag, ListOf, Record, Text, Whole
+from steadfit.frames.bases import MAX_WIDTH
+from steadfit.frames.encoding import KINDS, Column, Encoding, Factor, Term
+from steadfit.frames.expression import parse_expression
+from steadfit.frames.formula import parse_formula
+from steadfit.frames.masks import written
+from steadfit.storage.fields import Flag, ListOf, MapOf, Maybe, Number, Record, Text, Whole
 
 SCHEMA = Record(
     target=Text(),
+    formula=Maybe(Text()),
     columns=ListOf(
         Record(
             name=Text(),
             kind=Text(KINDS),
-            levels=ListOf(Text()),  # A category's, the baseline first.
-            origin=Whole(-(2**62)),  # Day 0 of a date, in microseconds since 1970 in UTC.
-            has_baseline=Flag(),
-            unit=Text(),
+            origin=Whole(-(2**80), 2**80),  # Day 0 of a date, in nanoseconds since 1970 in UTC.
+            style=MapOf(Text()),  # How the file was written: its unit, decimal mark, date order...
         )
     ),
+    factors=ListOf(
+        Record(
+            text=Text(),  # As a formula has it. It is checked like one.
+            width=Whole(1, 2 * MAX_WIDTH),
+            levels=ListOf(Text()),  # A category's, the baseline first.
+            lost=ListOf(Text()),  # Those that only incomplete rows had.
+            constants=ListOf(ListOf(Number())),  # What its transforms learnt, such as knots.
+        )
+    ),
+    terms=ListOf(
+        Record(
+            factors=ListOf(Whole()),  # Places in the list above.
+            blocks=ListOf(ListOf(Record(factor=Whole(), has_baseline=Flag()))),
+        )
+    ),
+    notes=Maybe(ListOf(Text()), ()),
 )
 
 
 def export(encoding: Encoding) -> dict[str, Any]:
-    return {"target": encoding.target, "columns": [column._asdict() for column in encoding.columns]}
+    def factor(known: Factor) -> dict[str, Any]:
+        fields = known._asdict()
+        return {"text": fields.pop("expression").text, **fields}
+
+    def term(known: Term) -> dict[str, Any]:
+        blocks = [[{"factor": k, "has_baseline": skip} for k, skip in b] for b in known.blocks]
+        return {"factors": known.factors, "blocks": blocks}
+
+    return {
+        "target": encoding.target,
+        "formula": encoding.formula,
+        "columns": [column._asdict() for column in encoding.columns],
+        "factors": list(map(factor, encoding.factors)),
+        "terms": list(map(term, encoding.terms)),
+    }
 
 
-def restore(saved: dict[str, Any]) -> Encoding:
-    columns = [Column(**item | {"levels": tuple(item["levels"])}) for item in saved["columns"]]
-    for column in columns:
-        has_levels = len(column.levels) > column.has_baseline
-        if len(set(column.levels)) < len(column.levels) or has_levels != (
-            column.kind == "category"
-        ):
-            raise InputError(f"the encoding of the column {column.name!r} makes no sense")
-    return Encoding(columns, saved["target"])
+def restore(saved: dict[str, Any], features: list[str]) -> Encoding:
+    """The encoding, if it is sound and gives these features."""
+    if saved["formula"] is not None:
+        parse_formula(saved["formula"])
+    columns = [Column(**column) for column in saved["columns"]]
+    factors, terms = list(map(_factor, saved["factors"])), list(map(_term, saved["terms"]))
+    encoding = Encoding(columns, saved["target"], factors, terms, saved["formula"])
+    blocks = [block for term in terms for block in term.blocks]
+    # The count comes first, since a few factors can multiply into any number of names.
+    if sum(map(encoding.width, blocks)) != len(features) or encoding.features != features:
+        raise InputError("its encoding does not give the model's features")
+    if any(place >= len(factors) for term in terms for place in term.factors):
+        raise InputError("a term of its encoding has an unknown factor")
+    # A trial without rows shows that the kinds, the constants and the widths suit each other.
+    empty = {"number": "f8", "date": "M8[s]", "duration": "m8[s]", "category": "U1"}
+    encoding.encode(
+        {column.name: np.empty(0, empty[column.kind]) for column in columns} or {"": []}
+    )
+    return encoding
+
+
+def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """There each column was one factor and one term, and an origin was in microseconds."""
+    columns, factors, terms = [], [], []
+    for place, old in enumerate(saved["columns"]):
+        origin, style = Whole(-(2**62)).read(old["origin"], "origin", {}), {"unit": old["unit"]}
+        columns.append(
+            {"name": old["name"], "kind": old["kind"], "origin": 1000 * origin, "style": style}
+        )
+        learnt = {"width": 1, "levels": old["levels"], "lost": [], "constants": []}
+        factors.append({"text": written(old["name"]), **learnt})
+        block = [{"factor": place, "has_baseline": old["has_baseline"]}]
+        terms.append({"factors": [place], "blocks": [block]})
+    return {"target": saved["target"], "columns": columns, "factors": factors, "terms": terms}
+
+
+def _factor(saved: dict[str, Any]) -> Factor:
+    levels, lost = tuple(saved["levels"]), tuple(saved["lost"])
+    if len({*levels, *lost}) < len(levels) + len(lost):
+        raise InputError(f"{saved['text']!r} has a level twice")
+    constants = tuple(map(tuple, saved["constants"]))
+    return Factor(parse_expression(saved["text"]), saved["width"], levels, lost, constants)
+
+
+def _term(saved: dict[str, Any]) -> Term:
+    blocks = (tuple((each["factor"], each["has_baseline"]) for each in b) for b in saved["blocks"])
+    return Term(tuple(saved["factors"]), tuple(blocks))
