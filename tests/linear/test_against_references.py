@@ -39,7 +39,8 @@ def test_the_mad_scale_and_classical_errors_equal_statsmodels(table):
 @each_table
 @pytest.mark.parametrize(("name", "efficiency"), [("mm", 0.95), ("mm_85", 0.85)])
 def test_mm_equals_lmrob(table, name, efficiency):
-    model, answer = MMRegressor(efficiency=efficiency).fit(table["X"], table["y"]), table[name]
+    model, answer = MMRegressor(efficiency=efficiency, covariance="lmrob"), table[name]
+    model.fit(table["X"], table["y"])
     assert errors_apart(model, answer) < 1e-3
     assert model.scale_ == pytest.approx(answer["scale"], rel=1e-6)
     assert_allclose(model.summary().stderr, answer["stderr"], rtol=1e-2)

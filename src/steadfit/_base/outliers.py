@@ -14,7 +14,8 @@ NORMAL_MEDIAN = 0.6744897501960817
 EPSILON = float(np.finfo(np.float64).eps)
 #: A position this near to where two rows meet, along their cumulative weight, lies between them.
 SLACK = 1e-12
-_CUTOFF = 3.0
+#: In robust standard deviations.
+CUTOFF = 3.0
 _ROUNDING = 64 * EPSILON
 
 
@@ -22,16 +23,18 @@ def flag_outliers(residuals: Floats, y: Floats, weights: Floats | None = None) -
     """Which rows are outliers, for any model of `y`. Weights count as repeated rows."""
     centre, spread = centre_and_spread(y if weights is None else y[weights > 0])
     noise = rounding_noise(float(centre), float(spread))
-    return is_outlier(residuals, y, weights, robust_deviation(residuals, weights), noise)
+    return is_outlier(
+        residuals, y, weights, max(CUTOFF * robust_deviation(residuals, weights), noise)
+    )
 
 
 def is_outlier(
-    residuals: Floats, y: Floats, weights: Floats | None, deviation: float, noise: float
+    residuals: Floats, y: Floats, weights: Floats | None, cutoff: float, unit: float = 1.0
 ) -> Booleans:
-    """`flag_outliers` for some of the rows, given the deviation and the noise of them all."""
-    flags = np.abs(residuals) > max(_CUTOFF * deviation, noise)
+    """`flag_outliers` for some rows, given the cut-off. It and the residuals are in `unit`s."""
+    flags = (residuals > cutoff) | (residuals < -cutoff)
     rows = flags.nonzero()[0]
-    flags[rows] = np.abs(residuals[rows]) > _ROUNDING * np.abs(y[rows])
+    flags[rows] = np.abs(residuals[rows]) > _ROUNDING / unit * np.abs(y[rows])
     return flags if weights is None else flags & (weights > 0)
 
 

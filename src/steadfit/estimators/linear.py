@@ -2,6 +2,7 @@
 
 from steadfit.estimators.conventions import Regressor
 from steadfit.linear.huber import Huber
+from steadfit.linear.least_squares import LeastSquares
 from steadfit.linear.mm import MM
 
 
@@ -26,8 +27,15 @@ class HuberRegressor(Regressor, Huber):
     alpha : float, default 0
         The ridge penalty. It spares the intercept.
     fit_intercept : bool, default True
-    covariance : {"sandwich", "classical", None}, default "sandwich"
-        "sandwich" holds when the noise varies with x. "classical" is Huber's H1. None skips it.
+    weight_type : {"auto", "counts", "precision", "sampling"}, default "auto"
+        What `sample_weight` means. "counts" are repeated rows. "precision" divides each row by its
+        noise, as R does. "sampling" weights the loss, and the errors ignore the weights' overall
+        size. "auto" takes whole numbers as counts, and any others as sampling weights.
+    covariance : {"sandwich", "classical", "hac", None}, default "sandwich"
+        "sandwich" holds when the noise varies with x, and is clustered by `fit`'s `groups`. "hac"
+        is for rows in time order. "classical" is Huber's H1. None skips it.
+    lags : int, optional
+        For "hac". By default they are chosen from the residuals, and given in `lags_`.
     max_iter : int, default 1000
         The most Newton steps. A fit that it cuts off warns.
     tol : float, default 1e-8
@@ -67,6 +75,15 @@ class MMRegressor(Regressor, MM):
         Relative to least squares under normal noise, from 0.3 to below 1. A lower one is biased
         less by outliers that lie near the fit.
     fit_intercept : bool, default True
+    weight_type : {"auto", "counts", "precision", "sampling"}, default "auto"
+        What `sample_weight` means. "counts" are repeated rows. "precision" divides each row by its
+        noise, as R does. "sampling" weights the loss, and the errors ignore the weights' overall
+        size. "auto" takes whole numbers as counts, and any others as sampling weights.
+    covariance : {"sandwich", "lmrob", "hac", None}, default "sandwich"
+        "sandwich" holds in small samples and for rare categories, and is clustered by `fit`'s
+        `groups`. "lmrob" is R's, which does not. "hac" is for rows in time order.
+    lags : int, optional
+        For "hac". By default they are chosen from the residuals, and given in `lags_`.
     random_state : int, Generator, RandomState or None, default 0
         Seeds the search for the S-estimate.
     max_iter : int, default 1000
@@ -94,4 +111,42 @@ class MMRegressor(Regressor, MM):
     >>> model = MMRegressor().fit(X, [0, 2, 4, 6, 8, 10, 12, -50, -50])
     >>> model.coef_.round(9), model.outliers_.nonzero()[0]
     (array([2.]), array([7, 8]))
+    """
+
+
+class LeastSquaresRegressor(Regressor, LeastSquares):
+    """Least squares, with the same errors, tests and summary as the robust estimators.
+
+    It is the baseline to set beside them, and the estimator for the mean of y.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    weight_type : {"auto", "counts", "precision", "sampling"}, default "auto"
+        What `sample_weight` means. "counts" are repeated rows. "precision" divides each row by its
+        noise, as R does. "sampling" weights the loss, and the errors ignore the weights' overall
+        size. "auto" takes whole numbers as counts, and any others as sampling weights.
+    covariance : {"sandwich", "classical", "hac", None}, default "sandwich"
+        "sandwich" holds when the noise varies with x, as HC3 does, and is clustered by `fit`'s
+        `groups`. "hac" is Newey and West's. "classical" assumes one noise level. None skips it.
+    lags : int, optional
+        For "hac". By default they are chosen from the residuals, and given in `lags_`.
+
+    Attributes
+    ----------
+    coef_ : array of shape (d,)
+        Zero for a column that earlier ones explain.
+    intercept_ : float
+    scale_ : float
+        The residual standard error.
+    covariance_ : array of shape (d + 1, d + 1), or None
+        Of the intercept and the coefficients. It is (d, d) without an intercept.
+    outliers_ : boolean array of shape (n,)
+        The rows beyond 3 robust standard deviations.
+
+    Examples
+    --------
+    >>> model = LeastSquaresRegressor().fit([[0], [1], [2], [3]], [1, 2, 5, 6])
+    >>> model.coef_.round(9), round(model.intercept_, 9)
+    (array([1.8]), 0.8)
     """

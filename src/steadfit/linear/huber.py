@@ -1,23 +1,26 @@
-"""The Huber model: it checks the settings, calls the solver and keeps the result."""
+"""The Huber model: it checks the settings, and calls the solver and the sandwich."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, one_of, positive, whole
-from steadfit._base.model import all_or_nothing
-from steadfit._base.partitions import blank_row, is_dask
-from steadfit.linear.data.frame import choose_frame
-from steadfit.linear.data.rows import Data, DenseRows, as_repeats
-from steadfit.linear.inference.covariance import huber_root
-from steadfit.linear.inference.diagnostics import measure_spread
-from steadfit.linear.model import NO_FREEDOM, LinearModel, has_freedom
+from steadfit.linear.data.rows import Data
+from steadfit.linear.inference.breakdown import excerpt
+from steadfit.linear.inference.covariance import m_covariance
+from steadfit.linear.inference.estimate import Estimate
+from steadfit.linear.inference.residuals import measure_deviation
+from steadfit.linear.inference.scheme import Scheme
+from steadfit.linear.model import LinearModel
 from steadfit.linear.solvers.huber_fit import Settings, fit_huber
 
 
 class Huber(LinearModel):
     """`HuberRegressor`, which documents it, for plain arrays."""
+
+    _takes_sparse = _takes_dask = True
+    _covariances = ("sandwich", "classical", "hac", None)
 
     def __init__(
         self,
@@ -27,7 +30,9 @@ class Huber(LinearModel):
         delta: float | None = None,
         alpha: float = 0.0,
         fit_intercept: bool = True,
+        weight_type: str = "auto",
         covariance: str | None = "sandwich",
+        lags: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-8,
     ) -> None:
@@ -36,55 +41,14 @@ class Huber(LinearModel):
         self.delta = delta
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.weight_type = weight_type
         self.covariance = covariance
+        self.lags = lags
         self.max_iter = max_iter
         self.tol = tol
 
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : array, data frame, sparse matrix or Dask collection of shape (n, d)
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), optional
-            Weights count as repeated rows. If the positive ones average below 1, they are first
-            rescaled to average 1.
-        """
-        settings, data = self._checked(), None
-        if is_dask(X):
-            data = self._partitions(X, y, sample_weight, settings)
-        else:
-            X, y, weights = self._training_data(X, y, sample_weight, check_finite=False)
-        with self._fitting(X):
-            if data is None:
-                data = self._rows(X, y, weights)
-            solution = fit_huber(data, settings)
-            data, theta = solution.data, solution.theta
-            root: Floats | str = self._obstacle(data, solution.rank)
-            deviation, quantiles = measure_spread(data, theta, with_quantiles=not root)
-            if self.covariance and not root:
-                root = huber_root(solution, self.covariance, deviation)
-            self._store(
-                self._title(settings),
-                data,
-                theta,
-                rank=solution.rank,
-                scale=solution.sigma if settings.delta is None else deviation,
-                deviation=deviation,
-                bulk=deviation,
-                quantiles=quantiles,
-                root=root,
-                iterations=solution.iterations,
-                converged=solution.converged,
-            )
-        return self
-
-    def _checked(self) -> Settings:
+    def _solver_settings(self) -> Settings:
         one_of(self.scale, "scale", ("joint", "sklearn", "mad"))
-        one_of(self.covariance, "covariance", ("sandwich", "classical", None))
-        one_of(self.fit_intercept, "fit_intercept", (True, False))
         return Settings(
             epsilon=positive(self.epsilon, "epsilon"),
             scale=self.scale,
@@ -94,41 +58,42 @@ class Huber(LinearModel):
             tol=positive(self.tol, "tol", or_zero=True),
         )
 
-    def _rows(self, X: Any, y: Floats, weights: Floats | None) -> Data:
-        frame = choose_frame(X, y, weights, bool(self.fit_intercept))
-        if isinstance(X, np.ndarray):
-            return DenseRows(X, y, as_repeats(weights), frame)
-        from steadfit.linear.data.sparse_rows import SparseRows
-
-        return SparseRows(X, y, as_repeats(weights), frame)
-
-    def _partitions(self, X: Any, y: Any, weights: Any, settings: Settings) -> Data:
-        from steadfit.linear.data.partitioned import PartitionedRows
-
+    def _check_partitions(self, X: Any, y: Any) -> None:
+        settings = self._solver_settings()
         if settings.scale == "mad" and settings.delta is None:
             raise InputError(
                 'scale="mad" needs a median of all the rows at every step, which is not done on '
                 'Dask: use scale="joint", or a fixed delta.'
             )
-        if y is None:
-            self._training_data(X, y, weights)
-        self._features(blank_row(X), reset=True, check_finite=False)
-        return PartitionedRows.survey(X, y, weights, bool(self.fit_intercept))
+        super()._check_partitions(X, y)
 
-    def _obstacle(self, data: Data, rank: int) -> str:
-        """Why there will be no covariance, or nothing."""
-        if data.is_wide:
-            return f"The covariance was skipped: {data.frame.terms:,} coefficients are too many."
-        if self.covariance is None:
-            return "The covariance was skipped, as covariance=None asks."
-        return "" if has_freedom(data, rank) else NO_FREEDOM
+    def _estimate(self, data: Data, scheme: Scheme) -> Estimate:
+        settings = self._solver_settings()
+        solution = fit_huber(data, settings)
+        data, theta, rank = solution.data, solution.theta, solution.rank
+        deviation = measure_deviation(data, theta)
+        covariance = self._obstacle(data, rank, scheme) or m_covariance(solution, scheme, deviation)
+        errors = None if isinstance(covariance, str) else covariance
+        # A strong ridge would be taken for the pull of the rows that the check leaves out.
+        is_checked = not settings.alpha or (errors is not None and errors.bias is None)
+        return Estimate(
+            *(_title(settings, scheme), data, theta, rank),
+            *(solution.iterations, solution.converged, covariance),
+            scale=solution.sigma if settings.delta is None else deviation,
+            deviation=deviation,
+            threshold=solution.sigma * solution.loss.threshold,
+            excerpt=excerpt(data, theta, errors and errors.remote_rows) if is_checked else None,
+        )
 
-    def _title(self, settings: Settings) -> str:
-        parts = [f"epsilon {settings.epsilon:g}", f"{settings.scale} scale"]
-        if settings.delta is not None:
-            parts = [f"delta {settings.delta:g}"]
-        if settings.alpha:
-            parts.append(f"ridge {settings.alpha:g}")
-        if self.covariance:
-            parts.append(f"{self.covariance} errors")
-        return f"Huber regression ({', '.join(parts)})"
+    def _row_weights(self, standardised: Floats) -> Floats:
+        threshold = self.epsilon if self.delta is None else self.delta / self._noise_scale()
+        return np.minimum(threshold / np.abs(standardised), 1.0)
+
+
+def _title(settings: Settings, scheme: Scheme) -> str:
+    parts = [f"epsilon {settings.epsilon:g}", f"{settings.scale} scale"]
+    if settings.delta is not None:
+        parts = [f"delta {settings.delta:g}"]
+    if settings.alpha:
+        parts.append(f"ridge {settings.alpha:g}")
+    return f"Huber regression ({', '.join(filter(None, [*parts, scheme.errors]))})"

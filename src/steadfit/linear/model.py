@@ -1,53 +1,168 @@
-"""What the robust linear estimators share once they have coefficients."""
+"""What the linear models share: how they take rows, and all that follows from coefficients."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Booleans, Floats, require_shape
+from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, require_aligned, whole
 from steadfit._base.interval import Interval, check_request, t_interval
-from steadfit._base.model import Model
-from steadfit._base.partitions import is_dask, predict_lazily
+from steadfit._base.model import Model, all_or_nothing
+from steadfit._base.outliers import CUTOFF, flag_outliers, is_outlier
+from steadfit._base.partitions import blank_row, is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
 from steadfit.linear.data.rank import NotFiniteError
 from steadfit.linear.data.rows import Data, Rows
-from steadfit.linear.inference import diagnostics
+from steadfit.linear.data.sources import as_data
+from steadfit.linear.data.weights import WEIGHT_TYPES
+from steadfit.linear.inference.diagnostics import Diagnostics, distances, hat_values
+from steadfit.linear.inference.estimate import Estimate, Pending, keep
+from steadfit.linear.inference.matrices import uncentred
+from steadfit.linear.inference.record import Inference, WaldTest
+from steadfit.linear.inference.scheme import Scheme, as_codes, label_columns
 from steadfit.linear.inference.summary import Summary
 
 NO_FREEDOM = "There are no more rows than coefficients, so no degrees of freedom remain."
 
 
-class Inference(NamedTuple):
-    """What predictions, intervals and the summary need beside the public attributes."""
-
-    title: str
-    has_intercept: bool
-    centre: Floats  #: A point among the rows.
-    level: float | None  #: The fit at `centre`, where a distant intercept would lose its digits.
-    root: Floats | None  #: F, with FᵀF the covariance of the coefficients of [1, x − centre].
-    obstacle: str  #: Why there is no `root`.
-    caution: str  #: Why `root` may mislead.
-    quantiles: Floats | None  #: Of the absolute residuals.
-    dropped: Booleans
-    rank: int
-    weight: float
-    n_rows: int
-    n_outliers: int
-    r_squared: float
-    converged: bool
-
-
 class LinearModel(Model):
-    """Predictions, intervals and the summary of a robust linear fit."""
+    """A subclass checks its settings and supplies `_estimate`."""
 
-    _fitted = ("coef_", "intercept_", "scale_", "n_iter_", "covariance_", "_flags", "_inference")
-    _records = (Inference,)
-    max_iter: int
+    _fitted = ("coef_", "intercept_", "scale_", "n_iter_", "_flags", "_inference")
+    _takes_dask: ClassVar[bool] = False
+    _covariances: ClassVar[tuple[str | None, ...]] = ("sandwich", "hac", None)
+
+    fit_intercept: bool = True
+    weight_type: str = "auto"
+    covariance: str | None = "sandwich"
+    lags: int | None = None
+    max_iter: int = 0
+
+    _inference: Inference
+    _pending: Pending | None = None
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, d)
+            For Huber and least squares it may also be sparse, or a Dask collection.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            `weight_type` says what the weights mean.
+        groups : labels of shape (n,) or (n, 2), optional
+            Clusters the errors, one way or two: rows with one label may share their noise.
+        """
+        self._check_settings()
+        columns = label_columns(groups)
+        scheme = self._scheme(tuple(name for name, _ in columns))
+        labels = [column for _, column in columns]
+        if is_dask(X):
+            self._check_partitions(X, y)
+        else:
+            for column in labels:
+                require_aligned(X=X, y=y, groups=column)
+            X, y, sample_weight = self._training_data(X, y, sample_weight, check_finite=False)
+            labels = [as_codes(column, len(y)) for column in labels]
+        with self._fitting(X):
+            self._fit(self._data(X, y, sample_weight, self.weight_type, labels), scheme)
+        return self
+
+    def _check_settings(self) -> None:
+        one_of(self.fit_intercept, "fit_intercept", (True, False))
+        one_of(self.weight_type, "weight_type", WEIGHT_TYPES)
+        one_of(self.covariance, "covariance", self._covariances)
+
+    def _scheme(self, clusters: tuple[str, ...]) -> Scheme:
+        if self.lags is not None and self.covariance != "hac":
+            raise InputError(f'lags applies to covariance="hac", not {self.covariance!r}.')
+        if clusters and self.covariance not in ("sandwich", None):
+            raise InputError(
+                f'Clustered errors (groups) need covariance="sandwich", not {self.covariance!r}.'
+            )
+        lags = None if self.lags is None else whole(self.lags, "lags")
+        return Scheme(self.covariance, lags, clusters)
+
+    def _check_partitions(self, X: Any, y: Any) -> None:
+        if not self._takes_dask:
+            raise InputError(
+                f"{type(self).__name__} fits rows in memory: compute them first, or use "
+                "HuberRegressor."
+            )
+        if self.covariance == "hac":
+            raise InputError('covariance="hac" takes a series in memory: compute it first.')
+        if y is None:
+            self._training_data(X, y, None)
+        self._features(blank_row(X), reset=True, check_finite=False)
+
+    def _data(self, X: Any, y: Any, weights: Any, kind: str, labels: Sequence[Any] = ()) -> Data:
+        intercept = bool(self.fit_intercept)
+        return as_data(X, y, weights, intercept=intercept, weight_type=kind, groups=tuple(labels))
+
+    @contextmanager
+    def _fitting(self, X: Any) -> Iterator[None]:
+        """The numerics run in here. A NaN in X shows in their first sums, and is then named."""
+        is_large = not is_dask(X) and X.size > 1 << 17
+        try:
+            with np.errstate(all="ignore"), serial_blas() if is_large else nullcontext():
+                yield
+        except NotFiniteError as error:
+            if not is_dask(X):
+                try:
+                    self._require_finite(X)
+                except ValueError as cause:
+                    raise cause from None
+            raise InputError(*error.args) from None
+
+    def _fit(self, data: Data, scheme: Scheme) -> None:
+        self._store(self._estimate(data, scheme), scheme)
+
+    def _estimate(self, data: Data, scheme: Scheme) -> Estimate:
+        raise NotImplementedError
+
+    def _obstacle(self, data: Data, rank: int, scheme: Scheme) -> str:
+        """Why there will be no covariance, or nothing."""
+        if data.is_wide:
+            terms = data.coordinates.terms
+            return f"The covariance was skipped: {terms:,} coefficients are too many."
+        if scheme.kind is None:
+            return "The covariance was skipped, as covariance=None asks."
+        return "" if data.weight - rank > 1e-9 * data.weight else NO_FREEDOM
+
+    def _store(self, estimate: Estimate, scheme: Scheme) -> None:
+        kept, iterations = keep(estimate, scheme), estimate.iterations
+        self.coef_, self.intercept_, self.scale_ = kept.coef, kept.intercept, kept.scale
+        self.n_iter_, self._inference, self._pending = iterations, kept.inference, kept.pending
+        is_lazy = estimate.data.is_remote
+        self._flags, self._lazy_flags = (None, kept.flags) if is_lazy else (kept.flags, None)
+        if not estimate.converged:
+            advice = "raise max_iter" if iterations >= self.max_iter else "rounding hides the way"
+            message = f"The fit did not converge in {iterations} steps: {advice}."
+            warnings.warn(message, self._not_converged, stacklevel=5)
+
+    def _settled(self, *, notes: bool = True, noise: bool = True) -> Inference:
+        """The record, with these parts of the pending work done."""
+        pending, known = self._pending, self._inference
+        if pending is not None:
+            if notes:
+                known, pending = pending.notes(known), pending._replace(excerpt=None)
+            if noise:
+                known, pending = pending.noise(known), pending._replace(residuals=None)
+            self.__dict__.update(_inference=known, _pending=pending)
+        return known
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Neither the pending work nor the lazy flags may go: they hold training rows.
+        if self._pending is not None:
+            self._settled()
+        return {name: item for name, item in self.__dict__.items() if name != "_lazy_flags"}
 
     @property
     def outliers_(self) -> Any:
@@ -55,9 +170,23 @@ class LinearModel(Model):
         self._require_fitted()
         return getattr(self, "_lazy_flags", None) if self._flags is None else self._flags
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The lazy flags hold the training data, or the way to it.
-        return {name: item for name, item in self.__dict__.items() if name != "_lazy_flags"}
+    @property
+    def covariance_(self) -> Floats | None:
+        """That of the intercept, if there is one, and the coefficients."""
+        self._require_fitted()
+        known, skip = self._inference, int(not self._inference.has_intercept)
+        if known.root is None:
+            terms = 1 + len(known.centre) - skip
+            return np.full((terms, terms), np.nan) if known.obstacle == NO_FREEDOM else None
+        with np.errstate(all="ignore"):
+            root = uncentred(known.root, known.centre)[:, skip:]
+            return root.T @ root
+
+    @property
+    def lags_(self) -> int | None:
+        """The lags of HAC errors, as given or chosen."""
+        self._require_fitted()
+        return self._inference.lags
 
     def predict(self, X: Any) -> Any:
         """The fitted value of each row of `X`. A Dask collection gives a lazy Dask array."""
@@ -75,82 +204,134 @@ class LinearModel(Model):
         level : float
         kind : {"confidence", "prediction"}
             Bounds for the true line, or for a new observation. The second come from the residuals'
-            own quantiles, so they allow for heavy tails, but not for noise that varies with x.
+            own quantiles, so they allow for heavy tails, and for noise that grows with the fit.
 
         Returns
         -------
         Interval
-            The arrays `fit`, `lower`, `upper` and `stderr`, each of shape (m,).
+            The arrays `fit`, `lower`, `upper` and `stderr`, each of shape (m,). The last three are
+            NaN where the summary says that the fit has broken down.
         """
         check_request(level, kind)
         if is_dask(X):
             raise InputError("predict_interval takes rows in memory: map it over the partitions.")
-        X, known = self._queries(X), self._inference
-        root, freedom = known.root, known.weight - known.rank
-        if root is None or known.quantiles is None:
-            raise InputError(f"This fit has no intervals. {known.obstacle}")
-        stderr = self._centred(X, lambda rows: _lengths(root[:, 0] + rows @ root[:, 1:].T))
-        if kind == "prediction":
-            sizes = known.quantiles, self.scale_, known.weight, known.rank
-            margin = diagnostics.noise_margin(*sizes, level)
-            stderr = np.hypot(stderr, margin / stdtrit(freedom, (1 + level) / 2))
-        return t_interval(self._predict(X), stderr, freedom, level)
+        X, known = self._queries(X), self._settled(notes=False, noise=kind == "prediction")
+        if known.root is None or (kind == "prediction" and known.noise is None):
+            raise InputError(f"This fit has no {kind} intervals. {known.obstacle}")
+        fitted, (stderr, each) = self._predict(X), self._centred(X, known.fit_error).T
+        freedom = known.weight - known.rank
+        if kind == "confidence":
+            return t_interval(fitted, stderr, freedom if known.freedom is None else each, level)
+        assert known.noise is not None
+        reach = stdtrit(freedom, (1 + level) / 2)
+        if known.freedom is not None:
+            stderr = stderr * stdtrit(each, (1 + level) / 2) / reach
+        margin = known.noise.margin(fitted, known.weight, known.rank, level)
+        return t_interval(fitted, np.hypot(stderr, margin / reach), freedom, level)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(
+        self, level: float = 0.95, *, names: Sequence[str] | None = None, labels: Any = None
+    ) -> Summary:
         """The estimates with standard errors, t, p and intervals at `level`.
 
         Print it, show it in a notebook, or call its `to_frame`.
+
+        Parameters
+        ----------
+        level : float
+        names : list of str, optional
+            Of X's columns. By default they are a data frame's own, or x0, x1 and so on.
+        labels : sequence, optional
+            What the notes call each training row. By default it is the position, from 0.
         """
         self._require_fitted()
         check_request(level)
-        known, skip = self._inference, int(not self._inference.has_intercept)
-        default = [f"x{column}" for column in range(len(self.coef_))]
-        names = [str(name) for name in getattr(self, "feature_names_in_", default)]
-        estimate, freedom = np.append(self.intercept_, self.coef_), known.weight - known.rank
-        stderr = np.full(len(estimate), np.nan)
-        if known.root is not None:
-            stderr = _lengths(_uncentred(known.root, known.centre).T)
-            stderr[1:][known.dropped] = np.nan
-        estimate, stderr = estimate[skip:], stderr[skip:]
+        known, features = self._settled(noise=False), len(self.coef_)
+        if names is None:
+            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(features)])
+        if len(names) != features:
+            raise InputError(f"names must hold {features} names, not {len(names)}.")
+        terms, shown = ["intercept", *map(str, names)], slice(int(not known.has_intercept), None)
+        estimate = np.append(self.intercept_, self.coef_)[shown]
+        stderr, freedom = known.term_stderr()[shown], known.term_freedom()[shown]
         t = estimate / np.where(stderr > 0, stderr, np.nan)
         _, lower, upper, _ = t_interval(estimate, stderr, freedom, level)
-        p, terms = 2 * stdtr(freedom, -np.abs(t)), ["intercept", *names][skip:]
-        totals = self.scale_, known.r_squared, known.n_outliers, known.n_rows
-        table = estimate, stderr, t, p, lower, upper
-        return Summary(known.title, terms, *table, level, *totals, self._notes(names))
+        return Summary(
+            *(known.title, terms[shown], estimate, stderr, t, 2 * stdtr(freedom, -np.abs(t))),
+            *(lower, upper, level, self.scale_, known.r_squared, known.n_outliers, known.n_rows),
+            notes=known.worded_notes(terms, labels),
+            freedom=freedom,
+            r_squared_name=known.r_squared_name,
+            cutoff=known.cutoff,
+        )
 
-    def _check_fitted(self) -> None:
-        super()._check_fitted()
-        known, features = self._inference, self.n_features_in_
-        for name in ("intercept_", "scale_", "n_iter_"):
-            require_shape(getattr(self, name), name)
-        require_shape(known.level or 0.0, "level")
-        require_shape(known.weight - known.rank, "the degrees of freedom")
-        for name, value in (
-            ("coef_", self.coef_),
-            ("centre", known.centre),
-            ("dropped", known.dropped),
-        ):
-            require_shape(value, name, features)
-        if self._flags is not None and np.count_nonzero(self._flags) != known.n_outliers:
-            raise InputError(f"outliers_ does not mark {known.n_outliers} rows.")
-        if known.root is not None:
-            terms = known.has_intercept + features - int(known.dropped.sum())
-            require_shape(known.root, "root", terms, features + 1)
-            require_shape(known.quantiles, "quantiles", len(diagnostics.LEVELS))
+    def wald_test(self, restrictions: Any, values: Any = 0.0) -> WaldTest:
+        """The Wald F test that `restrictions @ estimate = values`, on the fit's covariance.
 
-    def _notes(self, names: list[str]) -> list[str]:
-        known, notes = self._inference, []
-        if not known.converged:
-            notes.append("The fit stopped before it converged.")
-        if known.dropped.any():
-            dropped = ", ".join(names[column] for column in known.dropped.nonzero()[0])
-            notes.append(f"Constant or collinear with earlier columns, so set to zero: {dropped}.")
-        if known.root is None:
-            notes.append(known.obstacle)
-        elif not known.root.any():
-            notes.append("Most rows lie exactly on the fit, so the standard errors are zero.")
-        return [*notes, known.caution] if known.caution else notes
+        Parameters
+        ----------
+        restrictions : array of shape (tests, terms)
+            Its columns are the summary's terms. A line that others imply is ignored.
+        values : number or array of shape (tests,)
+
+        Returns
+        -------
+        WaldTest
+            `statistic`, `df` (the numerator's and the denominator's) and `p`.
+        """
+        self._require_fitted()
+        estimate = np.append(self.intercept_, self.coef_)
+        return self._inference.wald_test(estimate, restrictions, values)
+
+    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
+        """Each row's part in the fit, given the rows and the weights that were fitted.
+
+        Returns
+        -------
+        Diagnostics
+            The arrays `fit`, `residual`, `standardised`, `weight`, `leverage`, `distance` and
+            `outlier`, each of shape (n,).
+        """
+        X, y, weights = self._observations(X, y, sample_weight)
+        fitted, standardised, outlier = self._judge(X, y, weights)
+        with self._fitting(X):
+            rows = self._data(X, y, weights, self._inference.weight_type)
+            assert isinstance(rows, Rows)
+            place = hat_values(rows), distances(rows)
+            weight = self._row_weights(standardised)
+        return Diagnostics(fitted, y - fitted, standardised, weight, *place, outlier)
+
+    def _observations(self, X: Any, y: Any, weights: Any) -> tuple[Any, Floats, Floats | None]:
+        if is_dask(X):
+            raise InputError("Diagnostics take rows in memory: compute them first.")
+        require_aligned(X=X, y=y, sample_weight=weights)
+        X = self._queries(X)
+        weights = None if weights is None else as_weights(weights, "sample_weight", X.shape[0])
+        return X, as_vector(self._as_target(y), "y", X.shape[0]), weights
+
+    def _judge(self, X: Any, y: Floats, weights: Floats | None) -> tuple[Floats, Floats, Any]:
+        """The fitted values, the standardised residuals and the outliers."""
+        known, fitted = self._inference, self._predict(X)
+        is_scaled = weights is not None and known.weight_type == "precision"
+        multipliers = np.sqrt(weights) if is_scaled else 1.0  # type: ignore[arg-type]
+        residuals = (y - fitted) * multipliers
+        if math.isnan(known.cutoff):
+            outlier = flag_outliers(residuals, y, weights)
+        else:
+            outlier = is_outlier(residuals, y * multipliers, weights, known.cutoff)
+        with np.errstate(all="ignore"):
+            return fitted, residuals / self._noise_scale(), outlier
+
+    def _middle(self) -> Floats:
+        known = self._inference
+        return known.centre if known.has_intercept else super()._middle()
+
+    def _noise_scale(self) -> float:
+        """`scale_`, or for an exact fit the size of its rounding."""
+        return float(self.scale_ or np.fmax(self._inference.cutoff / CUTOFF, 1e-300))
+
+    def _row_weights(self, standardised: Floats) -> Floats:
+        return np.ones(len(standardised))
 
     def _predict(self, X: Any) -> Floats:
         level = self._inference.level
@@ -173,114 +354,3 @@ class LinearModel(Model):
         size = max(256, (1 << 16) // X.shape[1])
         with serial_blas() if X.shape[0] > size else nullcontext():
             return np.concatenate(map_chunks(work, X.shape[0], size))
-
-    @contextmanager
-    def _fitting(self, X: Any) -> Iterator[None]:
-        """The numerics run in here. A NaN in X shows in their first sums, and is then named."""
-        is_large = not is_dask(X) and X.size > 1 << 17
-        try:
-            with np.errstate(all="ignore"), serial_blas() if is_large else nullcontext():
-                yield
-        except NotFiniteError as error:
-            if not is_dask(X):
-                try:
-                    self._require_finite(X)
-                except ValueError as cause:
-                    raise cause from None
-            raise InputError(*error.args) from None
-
-    def _store(
-        self,
-        title: str,
-        data: Data,
-        theta: Floats,
-        *,
-        rank: int,
-        scale: float,
-        deviation: float,
-        bulk: float,
-        quantiles: Floats | None,
-        root: Floats | str,
-        iterations: int,
-        converged: bool,
-        caution: str = "",
-    ) -> None:
-        """Keep a fit, given in the coordinates of `data.frame`.
-
-        `bulk` is the scale that decides which rows count in R². `root` is a root of θ's
-        covariance, or the reason that there is none.
-        """
-        frame, flags, lazy_flags = data.frame, None, None
-        if isinstance(data, Rows):
-            flags = diagnostics.flag(data, theta, deviation)
-            n_outliers, n_rows, sums = _tally(data, theta, deviation, bulk, flags)
-        else:
-            n_outliers, n_rows, sums = data.reduce(_tally, theta, deviation, bulk)
-            lazy_flags = cast("Any", data).map_flags(diagnostics.flag, theta, deviation)
-        restored = frame.restore(theta)
-        coef, level = restored[1:], float(restored[0] + frame.origin)
-        is_distant = np.abs(coef) @ np.abs(frame.centre) > 1e3 * (abs(level) + frame.unit)
-        dropped = np.ones(len(coef), dtype=np.bool_)
-        dropped[frame.columns] = False
-
-        self.coef_, self.intercept_ = coef, level - float(coef @ frame.centre)
-        self.scale_, self.n_iter_ = float(scale * frame.unit), iterations
-        self._flags, self._lazy_flags = flags, lazy_flags
-        self.covariance_: Floats | None = None
-        centred_root, skip = None, int(not frame.intercept)
-        if not isinstance(root, str):
-            centred_root = frame.restore(root)
-            plain = _uncentred(centred_root, frame.centre)[:, skip:]
-            self.covariance_ = plain.T @ plain
-        elif root == NO_FREEDOM:
-            self.covariance_ = np.full((len(restored) - skip,) * 2, np.nan)
-        self._inference = Inference(
-            title=title,
-            has_intercept=frame.intercept,
-            centre=frame.centre,
-            level=level if is_distant else None,
-            root=centred_root,
-            obstacle=root if isinstance(root, str) else "",
-            caution=caution,
-            quantiles=None if quantiles is None else quantiles * frame.unit,
-            dropped=dropped,
-            rank=rank,
-            weight=data.weight,
-            n_rows=n_rows,
-            n_outliers=n_outliers,
-            r_squared=diagnostics.r_squared(sums, frame.intercept),
-            converged=bool(converged),
-        )
-        if not converged:
-            advice = "raise max_iter" if iterations >= self.max_iter else "rounding hides the way"
-            message = f"The fit did not converge in {iterations} steps: {advice}."
-            warnings.warn(message, self._not_converged, stacklevel=4)
-
-
-def has_freedom(data: Data, rank: int) -> bool:
-    """Whether there are more rows than coefficients."""
-    return data.weight - rank > 1e-9 * data.weight
-
-
-def _tally(
-    rows: Rows, theta: Floats, deviation: float, bulk: float, flags: Booleans | None = None
-) -> tuple[int, int, Floats]:
-    """The number of outliers and of rows with weight, and the sums for R²."""
-    flags = diagnostics.flag(rows, theta, deviation) if flags is None else flags
-    return int(np.count_nonzero(flags)), rows.present, diagnostics.variation(rows, theta, bulk)
-
-
-def _uncentred(root: Floats, centre: Floats) -> Floats:
-    """The root for the coefficients of [1, x]."""
-    plain = root.copy()
-    plain[:, 0] -= root[:, 1:] @ centre
-    return plain
-
-
-def _lengths(rows: Floats) -> Floats:
-    """Each row's length, even if its square is out of range."""
-    with np.errstate(all="ignore"):
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    extreme = ~((lengths > 1e-140) & (lengths < 1e140))
-    lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0.0)
-    return np.asarray(lengths)

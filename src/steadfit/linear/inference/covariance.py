@@ -1,138 +1,157 @@
-"""The covariance of the Huber coefficients, as a root F with covariance FᵀF.
-
-A root can be carried to other coordinates, and gives a prediction's variance as a sum of squares,
-without the cancellation that the covariance itself would suffer.
-"""
+"""The covariance of an M-estimate: least squares, Huber's, or the last step of MM."""
 
 import numpy as np
-from scipy.linalg import eigh, lapack
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
-from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total, where
-from steadfit.linear.data.blocks import weights_at
-from steadfit.linear.data.rank import is_well_conditioned
 from steadfit.linear.data.rows import Rows
-from steadfit.linear.solvers.huber_fit import Solution
+from steadfit.linear.inference.influence import Influence, hidden_noise
+from steadfit.linear.inference.matrices import Covariance, lengths, root_of, term_contrasts
+from steadfit.linear.inference.notes import Note
+from steadfit.linear.inference.sandwich import from_scores, nonsingular, weigh_squares
+from steadfit.linear.inference.scheme import Scheme
 from steadfit.linear.solvers.objective import solve_definite, with_penalty
-from steadfit.losses import huber_slope
+from steadfit.linear.solvers.solution import Solution
+from steadfit.losses import BISQUARE, HUBER, SQUARED
 
-_ORDINARY_LEVERAGE = 0.02
-
-
-def root_of(matrix: Floats) -> Floats:
-    """An F with FᵀF = `matrix`, which is symmetric. Negative eigenvalues count as zero."""
-    factor, failed = lapack.dpotrf(matrix)
-    if not failed:
-        return np.asarray(factor)
-    lengths = np.sqrt(np.abs(matrix.diagonal()))
-    lengths[lengths == 0] = 1.0
-    values, vectors = eigh(matrix / lengths / lengths[:, None])
-    return np.asarray(np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * lengths)
+#: A bias of this many standard errors takes a 95% interval down to 94%.
+_MOST_BIAS = 0.3
+#: Nor is a term's interval valid if the ridge, not the data, supplies this share of its precision.
+_MOST_SHRINKAGE = 0.1
+_SHRUNKEN = "The ridge biases {}, so no standard error, p-value or interval is shown there."
+_ALL_SHRUNKEN = (
+    "The ridge biases the estimates, so no standard error, p-value or interval is shown."
+)
 
 
-def huber_root(solution: Solution, kind: str, deviation: float) -> Floats:
-    """The root of σ²·A⁻¹BA⁻¹, where A = Σwψ′zzᵀ + σP and B = Σwψ²zzᵀ·n/(n − p).
+def m_covariance(solution: Solution, scheme: Scheme, deviation: float) -> Covariance:
+    """The sandwich, or the classical kind: Huber's H1, with the means of ψ′ and ψ² for each row's.
 
-    In B, a row of high leverage gets more than its ψ²: see `_hidden_noise`. The classical kind,
-    Huber's H1, puts the means of ψ′ and ψ² in place of each row's own.
+    `deviation` is the residuals' normalised median size.
     """
-    data, theta, epsilon = solution.data, solution.theta, solution.objective.epsilon
-    sigma, n, penalty = solution.sigma, data.weight, solution.objective.penalty
-    if not (sigma or deviation) or not len(theta):
-        return np.zeros((len(theta), len(theta)))
-    # A narrow threshold holds little but the rows that the fit has drawn in. Their density is
-    # then taken from a wider window, as for a regression on the median (Powell 1991).
-    window, sigma = sigma * epsilon, max(sigma, data.frame.least_scale(theta) / 256)
-    if window < deviation / 2:
-        sigma = max(sigma, data.frame.least_scale(theta))
-        window = max(sigma * epsilon, deviation * min(1.0, 3 * n ** (-1 / 3)))
-    share = sigma * epsilon / window
-    grams, (inside, squares) = data.reduce(_sums, theta, sigma, epsilon, window, kind)
-    if kind == "classical":
-        mean = max(inside, 1.0) / n
-        correction = 1 + solution.rank / n * (1 - mean) / mean
-        bread, meat = share * mean * grams[0], correction**2 * squares / n * grams[0]
-    else:
-        bread, meat = share * grams[0], grams[1]
-        if not is_well_conditioned(with_penalty(bread, penalty, sigma)):
-            bread = filled(bread, share * data.reduce(_reweighted, theta, window))
-    inverse = solve_definite(with_penalty(bread, penalty, sigma), np.eye(len(theta)))
-    if kind == "sandwich":
-        least = max(_ORDINARY_LEVERAGE, solution.rank / n)
-        fit, typical = (theta, sigma, epsilon, window), squares * n / max(inside, 1.0) ** 2
-        meat = meat + data.reduce(_hidden_noise, *fit, share * inverse, least, typical)
-    root = root_of(meat) @ inverse
-    return np.asarray(sigma * np.sqrt(n / (n - solution.rank)) * root)
+    data, terms, n = solution.data, len(solution.theta), solution.data.weight
+    if not (solution.sigma or deviation) or not terms:
+        return Covariance(np.zeros((terms, terms)))
+    influence = _influence(solution, deviation)
+    is_classical, is_sampled = scheme.kind == "classical", data.weighting.kind == "sampling"
+    needs_meat = is_sampled if is_classical else scheme.kind != "hac" and not scheme.clusters
+    bread, meat = solution.gram if solution.loss == SQUARED else None, None
+    wanted = [bread is None, needs_meat]
+    grams, slopes, squares = data.reduce(_sums, influence, wanted, is_classical)
+    # At least one row counts as inside the threshold.
+    means = max(slopes, influence.sigma / influence.window) / n, squares / n
+    bread, meat = grams[0] if bread is None else bread, grams[-1] if needs_meat else None
+    if is_classical:
+        inside = means[0] * influence.window / influence.sigma
+        correction = 1 + solution.rank / n * (1 - inside) / inside
+        bread, meat = means[0] * bread, correction**2 * means[1] * (bread if meat is None else meat)
+
+    ridge = with_penalty(np.zeros_like(bread), solution.penalty, influence.sigma)
+    whole = nonsingular(bread + ridge, lambda: data.reduce(_reweighted, influence) + ridge)
+    inverse, hidden, remote = solve_definite(whole, np.eye(terms)), 0.0, None
+    if not (is_classical or scheme.clusters):
+        hidden, remote = hidden_noise(data, influence, inverse, means, deviation, solution.rank)
+    redescends = solution.loss.code == BISQUARE  # Then ψ′ can be negative, and is no weight.
+    curvature = influence.weights if redescends else influence.slopes
+    result = from_scores(
+        *(data, whole, influence.scores, scheme, solution.rank),
+        slopes=None if solution.loss == SQUARED else curvature,
+        gram=None if redescends else whole,
+        meat=meat,
+        hidden=hidden,
+        inverse=inverse,
+    )._replace(remote_rows=remote)
+    if redescends:
+        return result._replace(root=result.root * _few_rows_factor(solution, scheme))
+    return result if solution.penalty is None else _with_bias(result, solution, whole, ridge)
+
+
+def _influence(solution: Solution, deviation: float) -> Influence:
+    """A narrow threshold holds little but the rows that the fit has drawn in.
+
+    Their density is then taken from a wider window, as for a regression on the median (Powell
+    1991).
+    """
+    theta, loss, sigma = solution.theta, solution.loss, solution.sigma
+    least = solution.data.coordinates.least_scale(theta)
+    if loss.code == HUBER and sigma * loss.threshold < deviation / 2:
+        sigma, width = max(sigma, least), deviation * min(1.0, 3 * solution.data.weight ** (-1 / 3))
+        return Influence(theta, loss, sigma, max(sigma, width / loss.threshold))
+    sigma = max(sigma, least / 256)
+    return Influence(theta, loss, sigma, sigma)
 
 
 def _sums(
-    rows: Rows, theta: Floats, sigma: float, epsilon: float, window: float, kind: str
-) -> tuple[Floats, tuple[float, float]]:
-    """The Gram matrices that `kind` needs, and the sums of ψ′ and ψ²."""
-    factors = np.empty((2, rows.count))
-    sums = _scores(rows.residuals(theta), rows.compiled_weights, sigma, epsilon, window, factors)
-    if kind == "sandwich":
-        return rows.moments(factors, 2)[0], sums
-    return rows.gram()[None], sums
+    rows: Rows, influence: Influence, wanted: list[bool], is_classical: bool
+) -> tuple[Floats, float, float]:
+    """Those of the bread and the meat that are `wanted`, and the sums of ψ′ and ψ²."""
+    lines = influence.lines(rows)
+    lines[1] *= lines[1]
+    slopes, squares = lines.sum(axis=1) if rows.weights is None else lines @ rows.weights
+    if is_classical:
+        lines.fill(1.0)
+    rows.weigh(lines[0])
+    weigh_squares(rows, lines[1])
+    lines = lines[1 - wanted[0] : 1 + wanted[1]]
+    return rows.moments(lines, len(lines))[0] if len(lines) else np.empty(0), slopes, squares
 
 
-@compiled
-def _scores(
-    residuals: Floats, weights: Floats, sigma: float, epsilon: float, window: float, out: Floats
-) -> tuple[float, float]:
-    """Set `out` to wψ′ and wψ², and return their sums."""
-    count, slopes, squares = len(residuals), spread(0.0), spread(0.0)
-    for i in range(0, count, WIDTH):
-        weight, residual = weights_at(weights, i, count - i), load_first(residuals, i, count - i)
-        psi = huber_slope(residual * (1.0 / sigma), epsilon)
-        slope, square = where(abs(residual) <= window, weight, 0.0), weight * psi * psi
-        store_first(out, i, slope, count - i)
-        store_first(out, count + i, square, count - i)
-        slopes, squares = slopes + slope, squares + square
-    return total(slopes), total(squares)
+def _reweighted(rows: Rows, influence: Influence) -> Floats:
+    """The Gram matrix under Huber's weights, which are never zero."""
+    reach = influence.window * min(influence.loss.threshold, 1e100)
+    weights = reach / np.maximum(np.abs(rows.residuals(influence.theta)), reach)
+    return rows.gram(weights * (influence.sigma / influence.window))
 
 
-def _hidden_noise(
-    rows: Rows,
-    theta: Floats,
-    sigma: float,
-    epsilon: float,
-    window: float,
-    inverse: Floats,
-    least: float,
-    typical: float,
-) -> Floats | float:
-    """What B lacks because the fit bends towards rows of high leverage, and so shrinks their ψ.
+def _few_rows_factor(solution: Solution, scheme: Scheme) -> float:
+    """With few rows to a term, MM rejects good rows, and so understates the noise of the rest.
 
-    With e the leverage beyond `least`, as a share of what it could be, ψ² becomes ψ²/(1 − e)² as in
-    HC3, plus e times the `typical` variance. That serves a level with one row, whose ψ is zero.
+    The leverage's correction holds a factor 1 + f, with f = p/(n − p). Simulations of 20 to 100
+    rows with up to 8 features ask for 1 + f² + 3f³ in its place.
     """
-    factors = rows.leverages(inverse, least)
-    high = (factors > least).nonzero()[0]
-    if not len(high):
-        return 0.0
-    sizes, excess = np.abs(rows.residuals(theta)[high]), (factors[high] - least) / (1 - least)
-    squares = np.minimum(sizes / sigma, epsilon) ** 2
-    factors.fill(0.0)
-    added = excess * typical + squares * (np.maximum(1 - excess, 0.25) ** -2.0 - 1)
-    factors[high] = (sizes <= window) * added
-    return rows.gram(factors)
+    f = min(solution.rank / (solution.data.weight - solution.rank), 2.0)
+    return float(np.sqrt((1 + f**2 + 3 * f**3) / (1 if scheme.clusters else 1 + f)))
 
 
-def _reweighted(rows: Rows, theta: Floats, window: float) -> Floats:
-    factors = window / np.maximum(np.abs(rows.residuals(theta)), window)
-    return rows.gram(factors)
+def _with_bias(result: Covariance, solution: Solution, whole: Floats, ridge: Floats) -> Covariance:
+    """Add the ridge's bias, which is a Newton step towards the fit without it."""
+    # A trace of the ridge stays, for directions that the data leaves open.
+    bias = solve_definite(whole - 0.999 * ridge, ridge @ solution.theta)
+    contrasts = term_contrasts(solution.data.coordinates)
+    stderr, spread = lengths((result.root @ contrasts).T), solve_definite(whole, contrasts.T).T
+    shrinkage = (spread * (ridge @ spread)).sum(axis=0)
+    invalid = shrinkage > _MOST_SHRINKAGE * (spread * contrasts).sum(axis=0)
+    if (np.abs(bias @ contrasts) > _MOST_BIAS * stderr).any():
+        invalid, note = np.ones_like(invalid), Note(_ALL_SHRUNKEN)
+    elif invalid.any():
+        note = Note(_SHRUNKEN, tuple(invalid.nonzero()[0].tolist()))
+    else:
+        return result
+    invalid = invalid if result.invalid is None else invalid | result.invalid
+    return result._replace(bias=bias, invalid=invalid, notes=(*result.notes, note))
 
 
-def filled(bread: Floats, reweighted: Floats) -> Floats:
-    """`bread`, with the `reweighted` Gram matrix in the directions where no row is inside.
+def lmrob_covariance(start: Solution, end: Solution) -> Covariance:
+    """That of Croux, Dhaene and Hoorelbeke (2003), which R's `lmrob` reports.
 
-    Such is a rare level whose rows lie on both sides of the fit, all beyond the threshold.
+    It is the plain sandwich, with terms for the uncertainty of the S-estimate's scale.
     """
-    lengths = np.sqrt(np.where(reweighted.diagonal() > 0, reweighted.diagonal(), 1.0))
-    scaling = np.outer(lengths, lengths)
-    reweighted = reweighted / scaling + 1e-12 * np.eye(len(bread))
-    shares, directions = eigh(bread / scaling, reweighted)
-    missing = reweighted @ directions[:, shares < 1e-6]
-    return np.asarray(bread + missing @ missing.T * scaling)
+    rows, terms, sigma = end.data, len(end.theta), end.sigma
+    assert isinstance(rows, Rows)
+    if not (sigma and terms):
+        return Covariance(np.zeros((terms, terms)))
+    u, highest, n = rows.residuals(start.theta) / sigma, start.loss.threshold**2 / 6, rows.weight
+    chi = start.loss.value(u) / highest
+    scale_slope = rows.weigh(start.loss.psi(u) * u).sum() / highest / n
+    scale_variance = weigh_squares(rows, chi**2 - 0.25).sum() / n
+    influence = Influence(end.theta, end.loss, sigma, sigma)
+    slopes, scores = influence.lines(rows)
+    factors = [
+        rows.weigh(slopes.copy()),
+        weigh_squares(rows, scores**2),
+        rows.weigh(slopes * rows.residuals(end.theta) / scale_slope),
+        weigh_squares(rows, scores * chi),
+    ]
+    (bread, meat), (a, v) = rows.moments(np.array(factors), 2)
+    bread = nonsingular(bread, lambda: _reweighted(rows, influence))
+    meat = meat + (scale_variance * np.outer(a, a) - np.outer(a, v) - np.outer(v, a)) / n
+    return Covariance(root_of(meat) @ solve_definite(bread, np.eye(terms)))

@@ -1,13 +1,26 @@
 """The file of a linear fit. It holds no row of the data."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit.linear.inference.diagnostics import LEVELS
-from steadfit.linear.model import Inference
-from steadfit.storage.fields import POSITIVE, Array, Flag, Maybe, Number, Record, Text, Whole
+from steadfit.linear.data.weights import WEIGHT_TYPES
+from steadfit.linear.inference.notes import Note
+from steadfit.linear.inference.prediction import LEVELS, Noise
+from steadfit.linear.inference.record import Inference
+from steadfit.storage.fields import (
+    POSITIVE,
+    Array,
+    Flag,
+    ListOf,
+    Maybe,
+    Number,
+    Record,
+    Text,
+    Whole,
+)
 
 SCHEMA = Record(
     title=Text(),
@@ -18,12 +31,25 @@ SCHEMA = Record(
     centre=Array(float, "features"),  # A point among the rows,
     fit_at_centre=Maybe(Number()),  # and the fit there, if the intercept is too far to give it.
     scale=Number(0),
-    covariance=Maybe(Array(float, "terms", "terms", finite=False)),
     # F, with FᵀF the covariance of the coefficients of [1, x − centre].
     covariance_root=Maybe(Array(float, "kept", "features+1")),
     no_covariance=Text(),  # Why there is none.
-    caution=Text(),
-    residual_quantiles=Maybe(Array(float, len(LEVELS), least=0)),  # Of their sizes.
+    # For the intercept and each coefficient: the degrees of freedom, unless they are the weight
+    # less the rank; whether there is no valid interval; and the bias, in the root's coordinates.
+    freedom=Maybe(Array(float, "features+1", least=POSITIVE)),
+    invalid=Maybe(Array(bool, "features+1")),
+    bias=Maybe(Array(float, "features+1")),
+    # A row has no interval if a line of this times [1, x] is not zero.
+    broken=Maybe(Array(float, None, "features+1")),
+    lags=Maybe(Whole()),
+    residual_quantiles=Maybe(Array(float, len(LEVELS), least=0)),  # Of their sizes,
+    noise_scale=Maybe(Number(0)),  # their scale, unless it is `scale`,
+    noise_knots=Maybe(Array(float, "knots")),  # and the factors on both at some fitted values.
+    noise_factors=Maybe(Array(float, "knots", least=0)),
+    notes=Maybe(ListOf(Record(text=Text(), terms=ListOf(Whole()), rows=ListOf(Whole()))), ()),
+    weight_type=Maybe(Text(WEIGHT_TYPES[1:]), "counts"),
+    outlier_cutoff=Maybe(Number(0, finite=False), math.nan),
+    r_squared_name=Maybe(Text(), "robust R-squared"),
     rank=Whole(),
     weight=Number(POSITIVE),
     rows=Whole(1),
@@ -32,11 +58,15 @@ SCHEMA = Record(
     r_squared=Number(finite=False),
     iterations=Whole(),
     converged=Flag(),
+    # Only format 1 has these: what the root implies, and a note.
+    covariance=Maybe(Array(float, "terms", "terms", finite=False)),
+    caution=Maybe(Text()),
 )
 
 
 def export(model: Any) -> dict[str, Any]:
-    known = model._inference
+    known = model._settled()
+    quantiles, noise_scale, knots, factors = known.noise or (None,) * 4
     return {
         "title": known.title,
         "has_intercept": known.has_intercept,
@@ -46,11 +76,24 @@ def export(model: Any) -> dict[str, Any]:
         "centre": known.centre,
         "fit_at_centre": known.level,
         "scale": model.scale_,
-        "covariance": model.covariance_,
         "covariance_root": known.root,
         "no_covariance": known.obstacle,
-        "caution": known.caution,
-        "residual_quantiles": known.quantiles,
+        "freedom": known.freedom,
+        "invalid": known.invalid,
+        "bias": known.bias,
+        "broken": known.broken,
+        "lags": known.lags,
+        "residual_quantiles": quantiles,
+        "noise_scale": noise_scale,
+        "noise_knots": knots,
+        "noise_factors": factors,
+        "notes": [
+            {"text": text, "terms": list(terms), "rows": list(rows)}
+            for text, terms, rows in known.notes
+        ],
+        "weight_type": known.weight_type,
+        "outlier_cutoff": known.cutoff,
+        "r_squared_name": known.r_squared_name,
         "rank": known.rank,
         "weight": known.weight,
         "rows": known.n_rows,
@@ -66,7 +109,13 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
     _check(saved)
     model.coef_, model.intercept_ = saved["coefficients"], saved["intercept"]
     model.scale_, model.n_iter_ = saved["scale"], saved["iterations"]
-    model.covariance_, model._flags = saved["covariance"], saved["outliers"]
+    model._flags, noise = saved["outliers"], None
+    if saved["residual_quantiles"] is not None:
+        scale = saved["scale"] if saved["noise_scale"] is None else saved["noise_scale"]
+        noise = Noise(
+            saved["residual_quantiles"], scale, saved["noise_knots"], saved["noise_factors"]
+        )
+    notes = [Note(n["text"], tuple(n["terms"]), tuple(n["rows"])) for n in saved["notes"]]
     model._inference = Inference(
         title=saved["title"],
         has_intercept=saved["has_intercept"],
@@ -74,8 +123,16 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         level=saved["fit_at_centre"],
         root=saved["covariance_root"],
         obstacle=saved["no_covariance"],
-        caution=saved["caution"],
-        quantiles=saved["residual_quantiles"],
+        freedom=saved["freedom"],
+        invalid=saved["invalid"],
+        bias=saved["bias"],
+        broken=saved["broken"],
+        lags=saved["lags"],
+        noise=noise,
+        notes=(*notes, Note(saved["caution"])) if saved["caution"] else tuple(notes),
+        weight_type=saved["weight_type"],
+        cutoff=saved["outlier_cutoff"],
+        r_squared_name=saved["r_squared_name"],
         dropped=saved["dropped"],
         rank=saved["rank"],
         weight=saved["weight"],
@@ -93,6 +150,10 @@ def _check(saved: dict[str, Any]) -> None:
         raise InputError("its outliers are not as many as it says")
     if root is not None:
         kept = saved["has_intercept"] + np.count_nonzero(~saved["dropped"])
-        has_freedom = saved["weight"] > saved["rank"]
-        if len(root) != kept or saved["residual_quantiles"] is None or not has_freedom:
+        if len(root) != kept or saved["weight"] <= saved["rank"]:
             raise InputError("its covariance does not suit its coefficients and rows")
+    knots = saved["noise_knots"]
+    if knots is not None and (len(knots) < 2 or (np.diff(knots) < 0).any()):
+        raise InputError("its noise_knots do not rise")
+    if any(term > len(saved["centre"]) for note in saved["notes"] for term in note["terms"]):
+        raise InputError("a note names a term that it lacks")

@@ -1,0 +1,171 @@
+"""The two ways in which a robust fit fails without showing it.
+
+Huber's is steered by rows that lie far out in X. MM resists half of all the rows, but not half of
+one category's.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from steadfit._base.distances import robust_distances, spread_columns
+from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.outliers import CUTOFF, robust_deviation
+from steadfit.linear.data.coordinates import Coordinates
+from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.inference.notes import Note
+from steadfit.linear.solvers.objective import solve_definite
+
+_SAMPLED_ROWS, _MOST_TERMS = 4096, 200
+_CHANCE = 0.001  # That of calling an ordinary row far, and of seeing a shift where there is none.
+_STEPS = 6
+_LEAST_PULL = 2.5  # In scales: how far rows must draw the fit towards themselves to steer it.
+_STEERED = (
+    "Rows far out in X steer this fit{}: without them it is plainly different. Huber's loss "
+    "resists outliers in y only, so use MM regression."
+)
+_BROKEN = (
+    "The fit has broken down in {}: it rejects {{}} of the rows there, and can resist fewer than "
+    "half. So {{}} unreliable, with no interval."
+)
+
+
+class Excerpt(NamedTuple):
+    """A copy of some rows of a fit, by which it can be checked later."""
+
+    X: Any
+    y: Floats
+    weights: Floats | None
+    multipliers: Floats | None
+    index: Integers | None  #: Their places in the data, if those are known.
+    share: float  #: Of all the rows.
+    coordinates: Coordinates
+    theta: Floats
+
+
+def excerpt(data: Data, theta: Floats, remote: Integers | None) -> Excerpt | None:
+    """All the rows or, if they are many, a sample and those known to be `remote` in X."""
+    if len(theta) > _MOST_TERMS:
+        return None
+    rows = data if isinstance(data, Rows) else data.sample()
+    if rows.count <= _SAMPLED_ROWS:
+        index, X, y = np.arange(rows.count), rows.X.copy(), rows.y
+    else:
+        runs = np.arange(_SAMPLED_ROWS)  # One row from each, at a place that no period follows.
+        index = ((runs + runs * 0.6180339887498949 % 1) * rows.count / len(runs)).astype(np.int64)
+        if remote is not None:
+            index = np.append(index, remote[:: len(remote) // _SAMPLED_ROWS + 1])
+        index = np.unique(index)
+        X, y = rows.X[index], rows.y[index]
+    weights = None if rows.weights is None else rows.weights[index] * (rows.count / data.count)
+    multipliers = None if rows.multipliers is None else rows.multipliers[index]
+    places, share = index if rows is data else None, len(index) / data.count
+    return Excerpt(X, y, weights, multipliers, places, share, rows.coordinates, theta)
+
+
+def steering(part: Excerpt) -> tuple[Note, ...]:
+    """A note if the fit moves, both surely and far, when the rows far out in X are left out."""
+    X = part.X if isinstance(part.X, np.ndarray) else part.X.toarray()
+    weights = np.ones(len(X)) if part.weights is None else part.weights
+    present, terms = weights.nonzero()[0], len(part.theta)
+    X, y, weights = X[present], part.y[present], weights[present]
+    points = spread_columns(X)
+    if not points.size or len(X) < 3 * terms:
+        return ()
+    is_far = robust_distances(points) ** 2 > chdtri(points.shape[1], _CHANCE)
+    if not is_far.any():
+        return ()
+    Z = part.coordinates.design(X)
+    if part.multipliers is not None:
+        Z *= part.multipliers[present, None]
+    residuals = y - Z @ part.theta
+    shift, scale, gram = _refit(Z[~is_far], residuals[~is_far], weights[~is_far])
+    if scale <= part.coordinates.least_scale(part.theta) or not np.isfinite(gram).all():
+        return ()
+    far, moved = Z[is_far], Z[is_far] @ shift
+    reach = np.einsum("ij,ij->i", far, solve_definite(gram, far))
+    left = residuals[is_far] - moved
+    is_culprit = (moved * np.sign(left) < -CUTOFF * scale) & (left**2 > 4 * scale**2 * (1 + reach))
+    # By chance alone the shift is a χ² with the far rows' leverage as its degrees of freedom.
+    far_gram = (far.T * weights[is_far]) @ far
+    freedom = np.trace(solve_definite(gram + far_gram, far_gram)) + terms * (1 - part.share)
+    is_sure = shift @ gram @ shift > scale**2 * chdtri(max(freedom, 1.0), _CHANCE)
+    if not (is_sure and is_culprit.any()):
+        return ()
+    # The other far rows may hold the fit where it is without them.
+    is_far[is_far] = is_culprit
+    shift = _refit(Z[~is_far], residuals[~is_far], weights[~is_far])[0]
+    if np.median(np.abs(Z[is_far] @ shift)) < _LEAST_PULL * scale:
+        return ()
+    if part.index is None:
+        return (Note(_STEERED.format("")),)
+    culprits = part.index[present][is_far]
+    text = _STEERED.format(", above all row" + "s" * (len(culprits) > 1) + " {}")
+    return (Note(text, rows=tuple(culprits.tolist())),)
+
+
+def _refit(Z: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, float, Floats]:
+    """The change in θ that Huber's fit to these rows alone makes, its scale and its Gram matrix."""
+    shift = np.zeros(Z.shape[1])
+    for _ in range(_STEPS):
+        left = residuals - Z @ shift
+        scale = robust_deviation(left)
+        weighted = Z.T * (weights / np.maximum(np.abs(left) / (1.345 * scale + 1e-300), 1.0))
+        gram = weighted @ Z
+        gram += np.diag(1e-9 * gram.diagonal() + 1e-300)  # A level with no row here stays put.
+        shift = shift + solve_definite(gram, weighted @ left)
+    return shift, scale, gram
+
+
+def broken_levels(rows: Rows, is_rejected: Booleans) -> tuple[Floats, tuple[Note, ...]]:
+    """The levels of categories in which half of the rows or more are rejected, and their notes.
+
+    Each level is given as lines of coefficients of [1, x] that are zero outside it.
+    """
+    X, features = rows.X, rows.X.shape[1]
+    weights, lines, notes = rows.weigh(np.ones(rows.count)), [], []
+    rejected = weights * is_rejected
+    for members, line, is_baseline in _levels(X) if rejected.any() else ():
+        weight = weights @ members
+        if not 0 < weight <= 2 * (rejected @ members):
+            continue
+        # An interaction with the level is zero outside it, and so rests on the same rows.
+        nested = np.append(False, ~X[~members & (weights > 0)].any(axis=0) & X[members].any(axis=0))
+        found = np.vstack([line, np.eye(features + 1)[nested]])
+        terms = found.any(axis=0) & np.append(rows.coordinates.intercept, np.ones(features, bool))
+        text = _BROKEN.format("the baseline of a category" if is_baseline else "one category")
+        verb = "{} are" if terms.sum() > 1 else "{} is"
+        text = text.format(f"{rejected @ members / weight:.0%}", verb)
+        lines.append(found)
+        notes.append(Note(text, tuple(terms.nonzero()[0].tolist())))
+    return np.vstack([np.empty((0, features + 1)), *lines]), tuple(notes)
+
+
+def _levels(X: Floats) -> Iterator[tuple[Booleans, Floats, bool]]:
+    """Each level's rows, its indicator as a line of coefficients, and whether it is a baseline.
+
+    A category is a run of two-valued columns of which no two are high in one row.
+    """
+    glimpse = np.sort(X[:: len(X) // 64 + 1], axis=0)
+    candidates = (np.count_nonzero(np.diff(glimpse, axis=0), axis=0) <= 1).nonzero()[0]
+    one, taken, baseline, last = np.eye(1, X.shape[1] + 1)[0], None, np.empty(0), -2
+    for column in candidates:
+        values = np.ascontiguousarray(X[:, column])
+        low, high = values.min(), values.max()
+        members = values == high
+        if low == high or not (members | (values == low)).all():
+            continue
+        line = np.zeros_like(one)
+        line[0], line[column + 1] = -low / (high - low), 1 / (high - low)
+        yield members, line, False
+        if taken is not None and column == last + 1 and not (taken & members).any():
+            taken, baseline = taken | members, baseline - line
+        else:
+            if taken is not None:
+                yield ~taken, baseline, True
+            taken, baseline = members, one - line
+        last = column
+    if taken is not None:
+        yield ~taken, baseline, True

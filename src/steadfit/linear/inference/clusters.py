@@ -1,0 +1,201 @@
+"""The sandwich for rows in clusters: Bell and McCaffrey's (2002) CR2, with their t.
+
+The fit bends towards a cluster in proportion to its leverage, which hides its score s. In
+coordinates where the Gram matrix is I, and the cluster's part of it H, CR2 restores the score as
+(I − H)^(−1/2)·s. Most clusters have so little leverage that one number serves for H.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import svd
+
+from steadfit._base.errors import InputError
+from steadfit._base.inputs import Booleans, Floats
+from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.inference.matrices import Covariance, root_of, term_contrasts
+from steadfit.linear.inference.notes import Note
+from steadfit.linear.inference.scheme import Clustering, clustering, intersection
+from steadfit.linear.solvers.objective import solve_definite
+
+PerRow = Callable[[Rows], Floats]
+#: The trace of H from which a cluster gets the whole correction. Below it, that changes the
+#: cluster's score by under 2.6%.
+_HEAVY = 0.05
+#: Past this many products, only the rows with `_REMOTE` times the mean leverage get their own.
+_EXACT_PRODUCTS, _REMOTE = 1e8, 10.0
+#: An eigenvalue of H this near to 1 is a direction that the cluster alone settles.
+_ALONE = 1e-7
+#: A term has no interval if single clusters settle this share of its variance.
+_MOST_UNSEEN = 0.01
+_ONE_CLUSTER = (
+    "Clustered errors say nothing about a coefficient that rests on one cluster, such as that "
+    "cluster's own level. So there is no interval for {}."
+)
+
+
+class _Way(NamedTuple):
+    """The sums for one clustering, in coordinates where the Gram matrix is I."""
+
+    meat: Floats
+    unseen: Floats  #: The projection on the directions that single clusters settle.
+    freedom: Floats  #: For each term.
+    clusters: int
+
+
+class _Problem(NamedTuple):
+    data: Data
+    scores: PerRow
+    slopes: PerRow | None
+    whitener: Floats  #: W, with WᵀW the inverse of the Gram matrix.
+    contrasts: Floats  #: Each term's unit direction, in those coordinates.
+    leverages: PerRow
+
+
+def clustered(
+    data: Data,
+    inverse: Floats,
+    scores: PerRow,
+    slopes: PerRow | None,
+    gram: Floats | None,
+    names: Sequence[str],
+) -> Covariance:
+    """One-way errors, or Cameron, Gelbach and Miller's (2011) two-way: B₁ + B₂ − B₁₂."""
+    gram = data.reduce(_gram, slopes) if gram is None else gram
+    root = root_of(gram)
+    whitener = solve_definite(gram, root)
+    contrasts = whitener @ term_contrasts(data.coordinates)
+    contrasts /= np.maximum(np.linalg.norm(contrasts, axis=0), 1e-300)
+    leverages = _leverages(data, slopes, whitener.T @ whitener)
+    problem = _Problem(data, scores, slopes, whitener, contrasts, leverages)
+    divisions = [clustering(data, column) for column in range(len(names))]
+    ways = [_one_way(problem, division) for division in divisions]
+    if min(way.clusters for way in ways) < 2:
+        raise InputError("groups must hold at least two clusters, but every row has one label.")
+    meat, unseen = ways[0].meat, ways[0].unseen
+    if len(ways) == 2:
+        meat = meat + ways[1].meat - _one_way(problem, intersection(data, *divisions)).meat
+        values, vectors = np.linalg.eigh(meat)
+        meat, unseen = vectors * np.maximum(values, 0.0) @ vectors.T, unseen + ways[1].unseen
+    invalid = np.einsum("ij,ij->j", contrasts, unseen @ contrasts) > _MOST_UNSEEN
+    if unseen.any():  # Such directions get at least the noise of independent rows.
+        squares, slope = data.reduce(_totals, scores, slopes)
+        meat = meat + squares / slope * unseen
+
+    parts = [
+        f"{name} ({way.clusters:,} clusters)" if name else f"{way.clusters:,} groups"
+        for name, way in zip(names, ways, strict=True)
+    ]
+    notes = [Note(f"The errors are clustered by {' and by '.join(parts)}.")]
+    if invalid.any():
+        notes.append(Note(_ONE_CLUSTER, tuple(invalid.nonzero()[0].tolist())))
+    freedom = np.min([way.freedom for way in ways], axis=0)
+    return Covariance(root_of(meat) @ root @ inverse, freedom, tuple(notes), invalid)
+
+
+def _slopes(rows: Rows, slopes: PerRow | None) -> Floats:
+    return np.ones(rows.count) if slopes is None else slopes(rows)
+
+
+def _gram(rows: Rows, slopes: PerRow | None) -> Floats:
+    return rows.gram(_slopes(rows, slopes))
+
+
+def _totals(rows: Rows, scores: PerRow, slopes: PerRow | None) -> tuple[float, float]:
+    return rows.weigh(scores(rows) ** 2).sum(), rows.weigh(_slopes(rows, slopes)).sum()
+
+
+def _leverages(data: Data, slopes: PerRow | None, inverse: Floats) -> PerRow:
+    """A function for each row's leverage. In large data, an ordinary row is given the mean."""
+    terms, weight = len(inverse), data.weight
+    least = 0.0 if data.count * terms**2 < _EXACT_PRODUCTS else _REMOTE * terms / weight
+
+    def leverages(rows: Rows) -> Floats:
+        found = rows.leverages(inverse, least)
+        is_ordinary = found <= least
+        if slopes is not None:
+            found *= slopes(rows)
+        found[is_ordinary] = terms / weight if least else 0.0
+        return rows.weigh(found)
+
+    if isinstance(data, Rows):
+        known = leverages(data)
+        return lambda rows: known
+    return leverages
+
+
+def _one_way(problem: _Problem, division: Clustering) -> _Way:
+    data, scores, slopes, whitener, contrasts, leverages = problem
+    terms = len(whitener)
+    sums, traces, sizes = data.reduce(_cluster_sums, division, scores, leverages)
+    is_heavy = traces > _HEAVY
+    light = sums[~is_heavy] / np.sqrt(1 - traces[~is_heavy, None] / terms)
+    meat, unseen = whitener @ (light.T @ light) @ whitener.T, np.zeros((terms, terms))
+
+    shares = np.zeros((0, contrasts.shape[1]))
+    if is_heavy.any():
+        factors = data.reduce(_factors, division, is_heavy, slopes, combine=_merge)
+        heavy = sums[is_heavy] @ whitener.T
+        shares, lost = np.zeros((len(heavy), contrasts.shape[1])), []
+        for place, (score, factor) in enumerate(zip(heavy, factors, strict=True)):
+            _, singular, axes = svd(factor @ whitener.T, full_matrices=False, check_finite=False)
+            values = singular**2
+            is_alone = values > 1 - _ALONE
+            gains = np.where(is_alone, 0.0, np.maximum(1 - values, _ALONE) ** -0.5)
+            score += (gains - 1) * (axes @ score) @ axes
+            shares[place] = (values * ~is_alone) @ (axes @ contrasts) ** 2
+            lost.append(axes[is_alone])
+        directions = np.vstack(lost)
+        meat, unseen = meat + heavy.T @ heavy, directions.T @ directions
+    seen = 1 - np.einsum("ij,ij->j", contrasts, unseen @ contrasts)
+    clusters = int(np.count_nonzero(sizes))
+    freedom = _satterthwaite(shares / np.maximum(seen, _ALONE), traces[~is_heavy])
+    return _Way(meat, unseen, np.clip(freedom, 1.0, max(clusters - 1, 1)), clusters)
+
+
+def _satterthwaite(shares: Floats, light: Floats) -> Floats:
+    """Each term's degrees of freedom, from each heavy cluster's share s of its variance.
+
+    For one term alone they are 1/(Σs² + (Σt)² − Σt²) with t = s²/(1 − s), which is one less than
+    the number of clusters if those are alike. The `light` ones divide the rest by their leverage.
+    """
+    rest = np.maximum(1 - shares.sum(axis=0), 0.0)
+    light_squares = rest**2 * (light @ light / light.sum() ** 2 if light.any() else 0.0)
+    t = shares**2 / np.maximum(1 - shares, _ALONE)
+    crossed = (t.sum(axis=0) + light_squares) ** 2 - (t**2).sum(axis=0)
+    return np.asarray(1 / np.maximum((shares**2).sum(axis=0) + light_squares + crossed, 1e-300))
+
+
+def _cluster_sums(
+    rows: Rows, division: Clustering, scores: PerRow, leverages: PerRow
+) -> tuple[Floats, Floats, Floats]:
+    """Each cluster's Σ w·ψ·z, leverage and weight."""
+    codes, count = division.codes(rows), division.count
+    sums = rows.group_sums(rows.weigh(scores(rows)), codes, count)
+    return sums, np.bincount(codes, leverages(rows), count), np.bincount(codes, rows.weights, count)
+
+
+def _factors(
+    rows: Rows, division: Clustering, is_heavy: Booleans, slopes: PerRow | None
+) -> list[Floats]:
+    """For each heavy cluster, an F with FᵀF its part of the Gram matrix."""
+    codes, roots = division.codes(rows), np.sqrt(rows.weigh(_slopes(rows, slopes)))
+    members, count = (is_heavy[codes] & (roots > 0)).nonzero()[0], np.count_nonzero(is_heavy)
+    # NumPy sorts narrow integers by radix.
+    places = (is_heavy.cumsum() - 1).astype(np.min_scalar_type(count))[codes[members]]
+    members, factors = members[places.argsort(kind="stable")], []
+    for part in np.split(members, np.bincount(places, minlength=count).cumsum()[:-1]):
+        pieces = np.array_split(part, 1 + len(part) * rows.coordinates.terms // (1 << 18))
+        factors.append(_stack([_stack([rows.design(i) * roots[i, None]]) for i in pieces]))
+    return factors
+
+
+def _stack(factors: Sequence[Floats]) -> Floats:
+    """One factor for the sum of several Gram matrices, with no more lines than columns."""
+    lines = factors[0] if len(factors) == 1 else np.vstack(factors)
+    return lines if len(lines) <= lines.shape[1] else root_of(lines.T @ lines)
+
+
+def _merge(parts: Sequence[list[Floats]]) -> list[Floats]:
+    return [_stack(factors) for factors in zip(*parts, strict=True)]

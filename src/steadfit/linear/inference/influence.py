@@ -1,0 +1,192 @@
+"""What each row does to an M-estimate, and what a row of high leverage hides of that.
+
+The fit bends towards such a row, which shrinks its ψ. With e its leverage beyond the ordinary, as a
+share of what that could be, ψ² becomes ψ²/(1 − e)² as in HC3, plus e times the noise to be expected
+there. That serves even a level with one row, whose ψ is zero.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Floats, Integers
+from steadfit._base.jit import compiled
+from steadfit._base.outliers import CUTOFF, NORMAL_MEDIAN
+from steadfit.linear.data.rows import Data, Rows
+from steadfit.losses import Loss, psi, psi_prime
+
+_ORDINARY_LEVERAGE = 0.02
+#: Rows with this many times the mean leverage are reported, since a sample would miss them.
+_REMOTE = 30.0
+#: HC3's divisor is held to this, since ψ itself is bounded.
+_LEAST_DIVISOR = 0.25
+_LOG_MEAN = -0.635  # E log|Z|, for a standard normal Z.
+_RANK_DEVIATION = 0.62  # That of (Z² − m²)/(Z² + m²), where m is the median of |Z|.
+#: Noise grows with leverage once the evidence passes this many standard errors,
+_EVIDENCE = 2.0
+#: and at most as this power of it. Noise in proportion to x would have one half.
+_STEEPEST = 0.65
+
+
+class Influence(NamedTuple):
+    """ψ and ψ′ at a fit, in the units of the rows' y."""
+
+    theta: Floats
+    loss: Loss
+    sigma: float
+    window: float  #: The scale at which ψ′ is read: σ, or a wider one.
+
+    def lines(self, rows: Rows) -> Floats:
+        """ψ′ and ψ, as two lines."""
+        lines = np.empty((2, rows.count))
+        _fill(rows.residuals(self.theta), self.sigma, self.window, *self.loss, lines)
+        return lines
+
+    def slopes(self, rows: Rows) -> Floats:
+        return np.asarray(self.lines(rows)[0])
+
+    def scores(self, rows: Rows) -> Floats:
+        return np.asarray(self.lines(rows)[1])
+
+    def weights(self, rows: Rows) -> Floats:
+        """ψ(r)/r."""
+        return self.loss.weight(rows.residuals(self.theta) / self.sigma)
+
+
+@compiled
+def _fill(
+    residuals: Floats,
+    sigma: float,
+    window: float,
+    code: int,
+    threshold: float,
+    tilt: float,
+    lines: Floats,
+) -> None:
+    narrow, wide = 1.0 / sigma, 1.0 / window
+    for i in range(len(residuals)):
+        lines[0, i] = sigma * wide * psi_prime(residuals[i] * wide, code, threshold, tilt)
+        lines[1, i] = sigma * psi(residuals[i] * narrow, code, threshold, tilt)
+
+
+class _High(NamedTuple):
+    """The rows of high leverage in one piece of the data."""
+
+    index: Integers
+    table: Floats  #: Lines of zᵀA⁻¹z, residual, ψ′, ψ, the repeats, and the weight of one.
+
+
+def hidden_noise(
+    data: Data,
+    influence: Influence,
+    inverse: Floats,
+    means: tuple[float, float],
+    deviation: float,
+    rank: int,
+) -> tuple[Floats | float, Integers | None]:
+    """What to add to the meat, and in memory the rows that lie far out in X.
+
+    `means` are those of ψ′ and ψ².
+    """
+    average = rank / data.weight
+    ordinary = max(_ORDINARY_LEVERAGE, average)
+    # A narrow threshold scales every ψ′ down alike.
+    least = min(ordinary, _REMOTE * average) * influence.window / influence.sigma
+    search, known, remote = (influence, inverse, least), None, None
+    if isinstance(data, Rows):
+        known = _high_rows(data, *search)
+        table, remote = known.table, known.index
+    else:
+        table = data.reduce(_high_table, search, combine=np.hstack)
+    if not table.size:
+        return 0.0, remote
+    noise = ordinary, means[0] / average, means[1] / means[0] ** 2
+    growth = _growth(table, ordinary, noise[1], deviation) if deviation else 0.0
+    return data.reduce(_added_meat, search, known, (*noise, growth)), remote
+
+
+def _high_rows(rows: Rows, influence: Influence, inverse: Floats, least: float) -> _High:
+    weights, is_sampled = rows.weights, rows.weighting.kind == "sampling"
+    if weights is not None and is_sampled:
+        reach = rows.leverages(inverse, least / (weights.max() or 1.0))
+        index = (reach * weights > least).nonzero()[0]
+    else:
+        reach = rows.leverages(inverse, least)
+        index = (reach > least).nonzero()[0]
+    table = np.ones((6, len(index)))
+    if len(index):
+        table[0], table[1] = reach[index], rows.residuals(influence.theta)[index]
+        _fill(table[1], influence.sigma, influence.window, *influence.loss, table[2:4])
+        if weights is not None:
+            table[4 + is_sampled] = weights[index]
+    return _High(index, table)
+
+
+def _high_table(rows: Rows, search: tuple[Influence, Floats, float]) -> Floats:
+    return _high_rows(rows, *search).table
+
+
+@compiled
+def _growth(table: Floats, ordinary: float, relative: float, deviation: float) -> float:
+    """The power of the leverage with which the noise grows, or zero without good evidence.
+
+    It regresses the log of a residual's size on that of the row's leverage, each relative to the
+    typical one. A row counts as far as it is free to show its noise. The evidence comes from a
+    bounded score of the size, so that a few outliers are none.
+    """
+    products = squares = ranks = variance = 0.0
+    for i in range(table.shape[1]):
+        reach, repeats, weight = table[0, i], table[4, i], table[5, i]
+        if reach * weight > ordinary and reach * relative > 1.0:
+            x, free = math.log(reach * relative), max(1.0 - reach * weight * table[2, i], 0.01)
+            size = abs(table[1, i]) / (deviation * math.sqrt(free))
+            if size > CUTOFF * math.exp(_STEEPEST * x):  # An outlier, however the noise grows.
+                continue
+            y = max(math.log(size + 1e-9) - _LOG_MEAN, -2.0)
+            say = x * min(free, 1.0)
+            products, squares = products + repeats * say * y, squares + repeats * say * x
+            ranks += repeats * say * (1.0 - 2.0 / (1.0 + (size / NORMAL_MEDIAN) ** 2))
+            variance += repeats * say * say
+    if products <= 0.0:
+        return 0.0
+    evidence = ranks / (_RANK_DEVIATION * math.sqrt(variance))
+    return min(products / squares * min(max(evidence - _EVIDENCE, 0.0), 1.0), _STEEPEST)
+
+
+def _added_meat(
+    rows: Rows,
+    search: tuple[Influence, Floats, float],
+    known: _High | None,
+    noise: tuple[float, float, float, float],
+) -> Floats | float:
+    high, factors = known or _high_rows(rows, *search), np.zeros(rows.count)
+    if not _add_squares(high.table, high.index, *noise, factors):
+        return 0.0
+    # `gram` applies one weight itself.
+    return rows.gram(rows.weigh(factors) if rows.weighting.kind == "sampling" else factors)
+
+
+@compiled
+def _add_squares(
+    table: Floats,
+    index: Integers,
+    ordinary: float,
+    relative: float,
+    variance: float,
+    growth: float,
+    factors: Floats,
+) -> bool:
+    """Set `factors` to what each row's ψ² lacks. Returns whether any lacks something."""
+    is_any = False
+    for i in range(len(index)):
+        reach, slope, score = table[0, i], table[2, i], table[3, i]
+        excess = min((reach * table[5, i] * slope - ordinary) / (1.0 - ordinary), 1.0)
+        if excess > 0.0:
+            noise = variance * max(reach * relative, 1.0) ** (2 * growth) if growth else variance
+            divisor = max(1.0 - excess, _LEAST_DIVISOR)
+            factors[index[i]] = (
+                score * score * (1 / divisor**2 - 1) + excess * slope * slope * noise
+            )
+            is_any = True
+    return is_any
