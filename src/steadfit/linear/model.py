@@ -263,6 +263,7 @@ class LinearModel(Model):
             freedom=freedom,
             r_squared_name=known.r_squared_name,
             cutoff=known.cutoff,
+            errors=known.errors,
         )
 
     def wald_test(self, restrictions: Any, values: Any = 0.0) -> WaldTest:

@@ -161,6 +161,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         cutoff=cutoff * coordinates.noise_unit,
         weight_type=kind,
         lags=errors and errors.lags,
+        errors="" if errors is None else scheme.described(errors.lags),
     )
     scale = float(scale * coordinates.noise_unit)
     own_scale = None if kind == "precision" else scale

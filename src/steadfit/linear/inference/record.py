@@ -50,6 +50,7 @@ class Inference(NamedTuple):
     cutoff: float = math.nan  #: For outliers.
     weight_type: str = "counts"
     lags: int | None = None
+    errors: str = ""  #: Their kind, in a few words.
 
     def worded_notes(self, terms: list[str], labels: Any) -> list[str]:
         notes = [] if self.converged else ["The fit stopped before it converged."]

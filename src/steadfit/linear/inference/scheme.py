@@ -9,6 +9,7 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Integers
 from steadfit._base.partitions import is_dask
+from steadfit._base.text import count
 from steadfit.linear.data.rows import Data, Rows
 
 #: Integer labels are counted in a table, without a sort, if it has up to this many places a row.
@@ -27,6 +28,13 @@ class Scheme(NamedTuple):
         """The kind of errors, as a title gives it."""
         name = "clustered" if self.clusters else "HAC" if self.kind == "hac" else self.kind
         return f"{name} errors" if self.kind else ""
+
+    def described(self, lags: int | None) -> str:
+        """The kind of errors, for a cell of a table."""
+        if self.clusters:
+            named = all(self.clusters)
+            return f"clustered by {' and '.join(self.clusters)}" if named else "clustered"
+        return (self.kind or "") if lags is None else f"HAC, {count(lags, 'lag')}"
 
 
 class Clustering(NamedTuple):

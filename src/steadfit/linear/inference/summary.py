@@ -42,6 +42,8 @@ class Summary:
         The size beyond which a residual is an outlier.
     quantile : array of shape (terms,), or None
         Each line's quantile, in a table of several.
+    errors : str
+        Their kind, in a few words: "sandwich", "HAC, 5 lags" or "clustered by firm".
     """
 
     title: str
@@ -62,6 +64,7 @@ class Summary:
     r_squared_name: str = "robust R-squared"
     cutoff: float = math.nan
     quantile: Floats | None = None
+    errors: str = ""
 
     @classmethod
     def stack(cls, summaries: Sequence["Summary"], quantiles: Any) -> "Summary":

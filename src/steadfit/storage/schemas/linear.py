@@ -41,6 +41,7 @@ SCHEMA = Record(
     bias=Maybe(Array(float, "features+1")),
     # A row has no interval if a line of this times [1, x] is not zero.
     broken=Maybe(Array(float, None, "features+1")),
+    errors=Maybe(Text(), ""),  # Their kind, in a few words.
     lags=Maybe(Whole()),
     residual_quantiles=Maybe(Array(float, len(LEVELS), least=0)),  # Of their sizes,
     noise_scale=Maybe(Number(0)),  # their scale, unless it is `scale`,
@@ -82,6 +83,7 @@ def export(model: Any) -> dict[str, Any]:
         "invalid": known.invalid,
         "bias": known.bias,
         "broken": known.broken,
+        "errors": known.errors,
         "lags": known.lags,
         "residual_quantiles": quantiles,
         "noise_scale": noise_scale,
@@ -127,6 +129,7 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         invalid=saved["invalid"],
         bias=saved["bias"],
         broken=saved["broken"],
+        errors=saved["errors"],
         lags=saved["lags"],
         noise=noise,
         notes=(*notes, Note(saved["caution"])) if saved["caution"] else tuple(notes),
