@@ -262,6 +262,8 @@ def test_a_later_file_follows_the_fitted_ones_style(save, fitted, new, expected)
         "My data\n" + PLAIN.replace(",", ", "),
         "My data\n" + PLAIN.replace(",", "\t"),
         PLAIN.replace("y\n", "y\nm,kg\navg,max\n"),
+        "| x | y |\n|---|--:|\n"
+        + "".join(f"|{row}|\n" for row in PLAIN.split()[1:]).replace(",", "|"),
         PLAIN.replace("3,", "x,y\n3,"),
         gzip.compress(PLAIN.encode()),
         bz2.compress(PLAIN.encode("utf-16")),
@@ -272,7 +274,7 @@ def test_a_later_file_follows_the_fitted_ones_style(save, fitted, new, expected)
             *(cell(x) + cell(y) for x, y in zip(*VALUES.values(), strict=True)),
         ),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_layouts_and_packings(read, content):
     assert read(content) == VALUES
@@ -316,6 +318,7 @@ def test_repeated_names_and_headers_of_several_rows(read):
     stacked = "Weather\n,Heat,,Rain,\nyear,min,max,min,max\n,C,C,mm,mm\n1,2,3,4,5\n2,6,7,8,9\n"
     for name in ("rain min", "Rain min mm", 4):
         assert list(read(stacked, columns=["year", name]).values()) == [[1, 2], [4, 8]]
+    assert list(read("A,A,B,B\nw,x,y,z\n1,2,3,4\n5,6,7,9\n")) == list("wxyz")
     years = ",People,People\nland,2020,2021\na,5,6\nb,7,9\n"
     assert read(years) == {"land": ["a", "b"], "People 2020": [5, 7], "People 2021": [6, 9]}
     prices = "Price,Close,High\nTicker,AB,AB\nDate,,\n2024-01-02,5,6\n2024-01-03,7,9\n"
@@ -406,6 +409,9 @@ def test_limits_are_refusals(read):
         sheet.write_column("A1", ["y", 1, 2])
         sheet.write("XFD1048576", "x")
 
+    def essays(sheet, _):
+        sheet.write_column("A1", ["y", *["word " * 6000] * 3000])
+
     def formatted(sheet, style):
         sheet.write_column("A1", ["y", 1, 2])
         sheet.write_blank("XFD1048576", None, style("0.0"))
@@ -419,6 +425,8 @@ def test_limits_are_refusals(read):
     for content, message in [
         (workbook(stray), "reaches to cell XFD1048576"),
         (far, "reaches to cell ALL1000002"),
+        (workbook(essays), "expands past the limit"),
+        (ods(cell("word " * 6000, more='table:number-columns-repeated="3000"')), "expands past"),
         (zeros, "expands past the limit"),
         (flat.getvalue(), "expands past the limit"),
         (",".join(f"c{i}" for i in range(4000)) + "\n1" * 30_000, "expands past the limit"),

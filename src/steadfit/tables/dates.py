@@ -63,7 +63,8 @@ def read_dates(
     Years of two digits fall in the century from `earliest`, or else form one run.
     """
     parts = cells.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
-    days = parts["day"].drop_nulls().unique(maintain_order=True)
+    days = parts["day"].drop_nulls().unique()
+    places = parts["day"].cast(pl.Enum(days)).to_physical().cast(pl.Int64)
     since_midnight = parts.select(_as_duration(_seconds() - _zone_seconds())).to_series()
     dashed = _dashed(days)
     readings = {}
@@ -73,7 +74,7 @@ def read_dates(
         short, years = _in_one_run(short, earliest)
         full = _parse(dashed, [spelling for spelling in spellings if "%Y" in spelling[1]])
         dates = full.fill_null(short).cast(pl.Datetime("us"))
-        midnights = parts["day"].replace_strict(days, dates, return_dtype=pl.Datetime("us"))
+        midnights = dates.gather(places)
         needs_order = _parse(dashed, _BY_ORDER[each]).count() > 0
         readings[each] = Dates(midnights + since_midnight, needs_order, years)
     return readings

@@ -81,9 +81,11 @@ def find_header(
 
     data_above = dict(zip(head.filled, accumulate(map(head.is_data, head.filled)), strict=True))
 
-    def merit(row: int) -> tuple[int, bool, int, int]:
+    def merit(row: int) -> tuple[int, bool, bool, int, int]:
+        cells = head.filled[row].values()
         is_wordy = head.is_wordy(row) and data_above[row] <= _MOST_DATA_ABOVE
-        return count_wanted(rows[row], wanted), is_wordy, len(head.filled[row]), -row
+        only_groups = min(Counter(cells).values()) > 1
+        return count_wanted(rows[row], wanted), is_wordy, not only_groups, len(cells), -row
 
     best = max(head.filled, key=merit)
     if any(merit(best)[:2]):
@@ -131,11 +133,9 @@ class _Head:
 
     def is_data(self, row: int) -> bool:
         """Whether the row is full, with a value in every numeric column."""
+        cells = self._over_numbers(row)
         is_full = len(self.filled[row]) >= self.width
-        return is_full and all(map(_VALUE.fullmatch, self._over_numbers(row))) and self._has(row)
-
-    def _has(self, row: int) -> bool:
-        return any(column in self.filled[row] for column in self.numeric)
+        return is_full and bool(cells) and all(map(_VALUE.fullmatch, cells))
 
     def is_wordy(self, row: int) -> bool:
         """Whether the row is at least half full, with words and no values over the numbers."""
@@ -157,10 +157,11 @@ class _Head:
 
     def first_full_row(self) -> int:
         """The first row that is no title: it is full, or has nothing but values."""
-        for row, cells in self.filled.items():
-            if len(cells) >= self.width or (self.values(row) and not self.words(row)):
-                return row
-        raise AssertionError("The width is that of some row.")
+        return next(
+            row
+            for row, cells in self.filled.items()
+            if len(cells) >= self.width or (self.values(row) and not self.words(row))
+        )
 
     def unnamed(self) -> Header:
         """The header of a table that has none."""
@@ -180,23 +181,25 @@ class _Head:
                 break
             last = below
 
-        labels: list[list[str]] = [[] for _ in own]
-        for index in range(first, last + 1):
-            spanning = ""
-            for column, label in enumerate(labels):
-                cell = tidy(self.filled.get(index, {}).get(column, ""))
-                # A group's name is written once, over the first of its columns.
-                spanning = cell or (spanning if index < last and self._is_used(column) else "")
-                if (text := cell or spanning * (index < row or not own[column])) not in label:
-                    label += [text] * bool(text)
-        tops = [label[0] if label else "" for label in labels]
-        shown = [name or top for name, top in zip(own, tops, strict=True)]
-        uses = Counter(shown)
+        labels = self._labels(range(first, last + 1), row)
+        uses = Counter(own)
         names = [
-            name if own[column] and uses[name] == 1 else " ".join(labels[column])
-            for column, name in enumerate(shown)
+            name if name and uses[name] == 1 else " ".join(label)
+            for name, label in zip(own, labels, strict=True)
         ]
         return Header(names, row + 1, labels, last - row, bool(self.words(row)))
+
+    def _labels(self, rows: range, named: int) -> list[list[str]]:
+        """Each column's cells in the header. A group's name is written over its first column."""
+        labels: list[dict[str, None]] = [{} for _ in self.rows[named]]
+        for row in rows:
+            has_groups = row <= named and row < rows[-1]
+            text = ""
+            for column, label in enumerate(labels):
+                is_in_group = has_groups and self._is_used(column)
+                text = tidy(self.filled.get(row, {}).get(column, "")) or text * is_in_group
+                label[text] = None
+        return [list(filter(None, label)) for label in labels]
 
     def _is_used(self, column: int) -> bool:
         return any(column in self.filled[row] for row in self.sample)
@@ -207,6 +210,8 @@ class _Head:
 
     def _continues_header(self, row: int) -> bool:
         """Whether a row below the names has words for numbers. One, beside data, is a stray."""
+        if len(self.filled[row]) > 1 and not "".join(self.filled[row].values()).strip("-–—=:"):
+            return True  # A rule under the names, or units that are all blank.
         words = [word for word in self.words(row) if not word[0].isdigit()]
         if self.values(row) or not words or self.width < 2:
             return False

@@ -81,7 +81,7 @@ def damage_reported(name: str) -> Iterator[None]:
     # RuntimeError is for a password or an unknown method, and SyntaxError for bad XML.
     except (
         *(BadZipFile, LZMAError, zlib.error, EOFError, OSError),
-        *(KeyError, RuntimeError, SyntaxError, ValueError),
+        *(LookupError, RuntimeError, SyntaxError, ValueError),
     ):
         raise damaged(name) from None
 
