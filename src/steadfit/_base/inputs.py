@@ -101,7 +101,7 @@ def refuse_text(values: Any, name: str) -> None:
 
 def require_aligned(**named: Any) -> None:
     """Rows are paired by position, so refuse pandas labels that would pair them otherwise."""
-    indexes = [(name, each.index) for name, each in named.items() if hasattr(each, "reindex")]
+    indexes = [(name, each.index) for name, each in named.items() if hasattr(each, "reindex_like")]
     for name, index in indexes[1:]:
         leader, labels = indexes[0]
         if len(index) == len(labels) and not index.equals(labels) and index.isin(labels).all():

@@ -112,7 +112,7 @@ def draw_curve(
 ) -> Any:
     """Draw a fit with its lower and upper bounds, by default in the next colour. Returns that."""
     fit, lower, upper = interval[:3]
-    halo = patheffects.withStroke(linewidth=3.6, foreground=ax.get_facecolor(), alpha=0.8)
+    halo = patheffects.withStroke(linewidth=3.4, foreground=ax.get_facecolor(), alpha=0.5)
     (line,) = ax.plot(x, fit, linewidth=2, color=colour, path_effects=[halo])
     colour = line.get_color()
     ax.fill_between(x, lower, upper, color=colour, alpha=0.25, linewidth=0, zorder=1.5)
@@ -128,9 +128,9 @@ def cloud(
     """Draw any number of points. `faint` ones leave a curve of their colour to stand out."""
     present = np.isfinite(x) & np.isfinite(y)
     x, y = x[present], y[present]
-    strength = 0.6 if faint else 1.0
+    strength = 0.7 if faint else 1.0
     if len(x) <= _FEW_POINTS:
-        size = np.clip(400 / np.sqrt(len(x) + 1), 6, 20)
+        size = np.clip(400 / np.sqrt(len(x) + 1), 6, 20 if len(x) > 50 else 36)
         ax.scatter(x, y, s=size, color=colour, alpha=0.65 * strength, linewidths=0, label=label)
         return
     cells = _cell(x, _CELLS) * _CELLS + _cell(y, _CELLS)
