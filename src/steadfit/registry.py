@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from steadfit._base.inputs import one_of
+from steadfit._base.errors import InputError
 
 
 class Entry(NamedTuple):
@@ -66,7 +66,8 @@ MODELS = {
 
 def entry_named(name: str) -> Entry:
     """The model that a user names."""
-    one_of(name, "model", MODELS)
+    if not isinstance(name, str) or name not in MODELS:
+        raise InputError(f"model must be one of {', '.join(map(repr, MODELS))}, not {name!r}.")
     return MODELS[name]
 
 

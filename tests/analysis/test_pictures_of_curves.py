@@ -1,5 +1,7 @@
 """Curves in Matplotlib, seaborn and plotnine."""
 
+from itertools import pairwise
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -45,7 +47,7 @@ def test_many_groups_get_panels_that_share_their_axes_and_whose_dates_do_not_col
     assert len({(panel.get_xlim(), panel.get_ylim()) for panel in ax.figure.axes}) == 1
     boxes = [label.get_window_extent() for label in ax.figure.axes[-1].get_xticklabels()]
     assert len(boxes) >= 2
-    assert all(left.x1 < right.x0 for left, right in zip(boxes, boxes[1:], strict=False))
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_a_facet_grid():

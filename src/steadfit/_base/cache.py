@@ -4,8 +4,8 @@ Each specialisation is one file that starts with its own checksum, and is named 
 its code depends on. There is no index to damage or to race for. A file that cannot be read, trusted
 or written costs a compile.
 
-This is the only module that uses Numba's private names. If they move, importing it fails, and `jit`
-takes Numba's own cache instead.
+This leans on Numba's private names. If they move, importing it fails, and `jit` takes Numba's own
+cache instead.
 """
 
 import hashlib

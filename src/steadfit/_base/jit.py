@@ -4,11 +4,12 @@ The only liberty taken with arithmetic is to fuse a multiply with an add. Nothin
 loop that sums is vectorised by writing it with `lanes`.
 """
 
+import gc
 import re
 import time
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,7 +30,20 @@ def inner(function: _Function) -> _Function:
 
     It compiles sooner, and keeps no count of references, which threads would contend for.
     """
-    return cast("_Function", _dispatcher(function, no_cpython_wrapper=True, _nrt=False))
+    return cast("_Function", _callee(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """An `inner` function that is copied into its callers, whose constants then shape its loops."""
+    return cast("_Function", _callee(function, forceinline=True))
+
+
+def _callee(function: Callable[..., Any], **options: Any) -> Any:
+    with suppress(ImportError, AttributeError):
+        from steadfit._base.callees import CalleeCompiler
+
+        options["pipeline_class"] = CalleeCompiler
+    return _dispatcher(function, no_cpython_wrapper=True, _nrt=False, **options)
 
 
 def compiled(function: _Function) -> _Function:
@@ -48,20 +62,37 @@ def compiled(function: _Function) -> _Function:
     return cast("_Function", dispatcher)
 
 
-def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher = numba.njit(
         nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True, **options
     )(function)
     compile_signature = dispatcher.compile
+    call_template = getattr(dispatcher, "get_call_template", None)
 
     def compile_whole(signature: Any) -> Any:
         # Inside Numba, Ctrl-C can be swallowed or leave a lock held. It is safe between functions.
-        with held():
+        with held(), _no_garbage_collection():
             _notice.before_compiling(is_callee="no_cpython_wrapper" in options)
             return compile_signature(signature)
 
     dispatcher.compile = compile_whole
+    if call_template:  # A constant argument would otherwise compile a copy of its own.
+        dispatcher.get_call_template = lambda kinds, keywords: call_template(
+            tuple(map(numba.types.unliteral, kinds)), keywords
+        )
     return dispatcher
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them again and again slows it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _Notice:

@@ -49,7 +49,7 @@ def observe(x: Any, y: Any, by: Any, weights: Any, data: Any, *, as_event: bool)
     called = {role: f"The column {quote(name)}" if name else role for role, name in names.items()}
 
     along = _as_vector(given["x"])
-    if isinstance(read_values(along[:0] if hasattr(along, "to_numpy") else along, "x"), Labels):
+    if isinstance(read_values(along, "x"), Labels):
         raise InputError(f"{called['x']} holds text or categories, where numbers or dates go.")
     axis = Axis.of(along)
     days = axis.days(along, called["x"])
