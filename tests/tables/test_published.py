@@ -136,6 +136,11 @@ def test_named_codes_match_any_spelling(read):
     }
 
 
+@pytest.mark.parametrize("cells", [["3-star", "5-star"], ["6-MP", "control"], ["mW", "MW", "MW"]])
+def test_labels_stay_labels(read, cells):
+    assert read(listed(cells))["v"] == cells
+
+
 def test_markers_and_flags(read):
     cells = ["1.5", "***", "..", ":", ": c", "3.9 p", "4 e", "5*", "6 (p)", "#SPILL!", "7"]
     with pytest.warns(UserWarning, match="without the flags"):
@@ -305,6 +310,7 @@ def test_without_a_header_columns_are_counted(read, separator, title):
 
 def test_numbers_as_names(read):
     assert read("land,2023,2024\na,1,2\nb,3,5\n")["2024"] == [2, 5]
+    assert read("land,2023,2024\na,1,2\nb,3,5\nc,,\nd,4,4\n")["2024"] == [2, 5, None, 4]
     assert read("depth,10,20\n1,1,2\n2,3,5\n")["20"] == [2, 5]
     assert read("0,1\n5,6\n7,9\n", header=1) == {"0": [5, 7], "1": [6, 9]}
     assert read("a,b\nc,d\n", header=0) == {"1": ["a", "c"], "2": ["b", "d"]}

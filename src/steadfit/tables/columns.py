@@ -102,7 +102,9 @@ def merge_spellings(table: Table, labels: pl.Series) -> pl.Series:
     counts = labels.drop_nulls().alias("label").value_counts()
     counts = counts.sort("count", "label", descending=[True, False])
     usual: dict[str, str] = {}
-    spellings = {text: usual.setdefault(spelling_key(text), text) for text in counts["label"]}
+    # A small letter before a capital is no slip: mW and MW differ.
+    loose = counts["label"].filter(~counts["label"].str.contains(r"^\p{Ll}+\p{Lu}"))
+    spellings = {text: usual.setdefault(spelling_key(text), text) for text in loose}
     spellings = {text: to for text, to in spellings.items() if text != to}
     if not spellings:
         return labels

@@ -149,11 +149,9 @@ class _Head:
         """Whether the row has several years where the rows below it have other numbers."""
 
         def has_years(row: int) -> bool:
-            return all(map(_YEAR.fullmatch, self.values(row)))
+            return len(self.values(row)) > 1 and all(map(_YEAR.fullmatch, self.values(row)))
 
-        if len(self.values(row)) < 2 or not has_years(row):
-            return False
-        return not any(has_years(other) for other in self.sample if other > row)
+        return has_years(row) and not any(has_years(other) for other in self.sample if other > row)
 
     def first_full_row(self) -> int:
         """The first row that is no title: it is full, or has nothing but values."""

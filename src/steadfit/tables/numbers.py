@@ -69,7 +69,8 @@ def read_numbers(cells: pl.Series, *, point_is_decimal: bool) -> Numbers:
     )
     unit, shares_unit = _common_unit(parts["unit"])
     minuses = sum((pl.col(part) == "-").cast(pl.Int8) for part in ("sign", "inner", "after"))
-    factor = pl.when(shares_unit & (minuses < 2)).then(1 - 2 * minuses)
+    is_hyphen = (pl.col("after") == "-") & pl.col("unit").str.contains(r"^\p{L}+$")  # 5-star
+    factor = pl.when(shares_unit & (minuses < 2) & ~is_hyphen).then(1 - 2 * minuses)
     suffix = "e-2" if unit == "%" else ""
     both = parts.select(
         (factor * _value(mark, group, suffix)).alias(mark) for mark, group in (".,", ",.")
