@@ -54,6 +54,29 @@ def load_boston_tracts() -> dict[str, Floats]:
     }
 
 
+def load_air_quality() -> dict[str, np.ndarray]:
+    """Air quality in New York on the 153 days from May to September 1973, with its gaps.
+
+    The ozone is from the New York State Department of Conservation and the weather from the
+    National Weather Service, through Chambers, Cleveland, Kleiner and Tukey (1983) and R's
+    `airquality`.
+
+    Returns
+    -------
+    dict
+        `day` (datetime64), `ozone` (parts per billion), `sun` (langleys), `wind` (miles an hour)
+        and `temperature` (°F). A missing reading is NaN.
+    """
+    header, *rows = _lines("air_quality.csv")
+    days = np.loadtxt(rows, "M8[D]", delimiter=",", usecols=0)
+    readings = np.genfromtxt(rows, delimiter=",")[:, 1:].T.copy()
+    return dict(zip(header.split(","), [days, *readings], strict=True))
+
+
 def _read(name: str) -> tuple[list[str], Floats]:
-    header, *rows = files(__name__).joinpath(name).read_text("ascii").splitlines()
+    header, *rows = _lines(name)
     return header.split(","), np.loadtxt(rows, delimiter=",")
+
+
+def _lines(name: str) -> list[str]:
+    return files(__name__).joinpath(name).read_text("ascii").splitlines()
