@@ -18,7 +18,9 @@ def distances(places, place, metric):
     if metric == "euclidean":
         return np.linalg.norm(places - place, axis=1)
     (lon, lat), (lon0, lat0) = np.radians(places.T), np.radians(place)
-    half = np.sin((lat - lat0) / 2) ** 2 + np.cos(lat) * np.cos(lat0) * np.sin((lon - lon0) / 2) ** 2
+    half = (
+        np.sin((lat - lat0) / 2) ** 2 + np.cos(lat) * np.cos(lat0) * np.sin((lon - lon0) / 2) ** 2
+    )
     return 2 * 6371.0 * np.arcsin(np.sqrt(half))
 
 

@@ -1,0 +1,1 @@
+"""Geographically weighted regression: coefficients that vary from place to place."""
