@@ -1,6 +1,5 @@
 """What the linear models share: how they take rows, and all that follows from coefficients."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -13,7 +12,7 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_vector, as_weights, one_of, require_aligned, whole
 from steadfit._base.interval import Interval, check_request, t_interval
 from steadfit._base.model import Model, all_or_nothing
-from steadfit._base.outliers import CUTOFF, flag_outliers, is_outlier
+from steadfit._base.outliers import CUTOFF
 from steadfit._base.partitions import blank_row, is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
 from steadfit.linear.data.rank import NotFiniteError
@@ -293,35 +292,23 @@ class LinearModel(Model):
             The arrays `fit`, `residual`, `standardised`, `weight`, `leverage`, `distance` and
             `outlier`, each of shape (n,).
         """
-        X, y, weights = self._observations(X, y, sample_weight)
-        fitted, standardised, outlier = self._judge(X, y, weights)
-        with self._fitting(X):
-            rows = self._data(X, y, weights, self._inference.weight_type)
-            assert isinstance(rows, Rows)
-            place = hat_values(rows), distances(rows)
-            weight = self._row_weights(standardised)
-        return Diagnostics(fitted, y - fitted, standardised, weight, *place, outlier)
-
-    def _observations(self, X: Any, y: Any, weights: Any) -> tuple[Any, Floats, Floats | None]:
         if is_dask(X):
             raise InputError("Diagnostics take rows in memory: compute them first.")
-        require_aligned(X=X, y=y, sample_weight=weights)
-        X = self._queries(X)
-        weights = None if weights is None else as_weights(weights, "sample_weight", X.shape[0])
-        return X, as_vector(self._as_target(y), "y", X.shape[0]), weights
-
-    def _judge(self, X: Any, y: Floats, weights: Floats | None) -> tuple[Floats, Floats, Any]:
-        """The fitted values, the standardised residuals and the outliers."""
-        known, fitted = self._inference, self._predict(X)
-        is_scaled = weights is not None and known.weight_type == "precision"
-        multipliers = np.sqrt(weights) if is_scaled else 1.0  # type: ignore[arg-type]
-        residuals = (y - fitted) * multipliers
-        if math.isnan(known.cutoff):
-            outlier = flag_outliers(residuals, y, weights)
-        else:
-            outlier = is_outlier(residuals, y * multipliers, weights, known.cutoff)
-        with np.errstate(all="ignore"):
-            return fitted, residuals / self._noise_scale(), outlier
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        X, weights, known = self._queries(X), sample_weight, self._inference
+        y, fitted = as_vector(self._as_target(y), "y", X.shape[0]), self._predict(X)
+        if weights is not None:
+            weights = as_weights(weights, "sample_weight", len(y))
+        elif known.weight_type == "precision":
+            raise InputError("This fit has precisions: give them again, as sample_weight.")
+        with self._fitting(X):
+            rows, residuals = self._data(X, y, weights, known.weight_type), y - fitted
+            assert isinstance(rows, Rows)
+            standardised = known.evened(residuals, weights) / self._noise_scale()
+            return Diagnostics(
+                *(fitted, residuals, standardised, self._row_weights(standardised)),
+                *(hat_values(rows), distances(rows), known.outliers(residuals, y, weights)),
+            )
 
     def _middle(self) -> Floats:
         known = self._inference

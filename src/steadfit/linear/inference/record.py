@@ -8,6 +8,7 @@ from scipy.special import fdtrc
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats, as_floats, require_finite
+from steadfit._base.outliers import flag_outliers, is_outlier
 from steadfit.linear.inference.matrices import lengths, uncentred
 from steadfit.linear.inference.notes import Note
 from steadfit.linear.inference.prediction import Noise
@@ -63,6 +64,18 @@ class Inference(NamedTuple):
             notes.append("Most rows lie exactly on the fit, so the standard errors are zero.")
         labels = getattr(labels, "iloc", labels)
         return notes + [note.worded(terms, labels) for note in self.notes]
+
+    def evened(self, values: Floats, weights: Floats | None) -> Floats:
+        """Values of y or residuals as the loss sees them: times the roots of any precisions."""
+        is_scaled = weights is not None and self.weight_type == "precision"
+        return values * np.sqrt(weights) if is_scaled else values  # type: ignore[arg-type]
+
+    def outliers(self, residuals: Floats, y: Floats, weights: Floats | None) -> Booleans:
+        """Which of some rows are outliers by this fit's cut-off, if its file has one."""
+        residuals, y = self.evened(residuals, weights), self.evened(y, weights)
+        if math.isnan(self.cutoff):
+            return flag_outliers(residuals, y, weights)
+        return is_outlier(residuals, y, weights, self.cutoff)
 
     def term_freedom(self) -> Floats:
         if self.freedom is None:
