@@ -112,10 +112,10 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     if r_squared is None:
         r_squared = residuals.r_squared(data, theta, tally.sums, is_robust, estimate.threshold)
     invalid, broken = _invalid(estimate), estimate.broken
+    is_collapsed = not (scale and deviation)
     if share > 1 - 1e-12:
         notes, r_squared = [Note("y is constant, so there is no R-squared."), *notes], math.nan
-    elif share > 0.5 and is_robust:
-        is_collapsed = not (scale and deviation)
+    elif share > 0.5 and is_robust and (is_collapsed or estimate.r_squared_name == ROBUST):
         notes.insert(
             0, Note(_COMMON.format(value, share) + (_COLLAPSED if is_collapsed else _DRAWN))
         )
