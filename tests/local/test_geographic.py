@@ -11,6 +11,7 @@ import pytest
 from naive_places import gwr_weights, three_surfaces
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steadfit
 from steadfit import GWRegressor
@@ -170,8 +171,10 @@ def test_multiscale_solves_its_equations():
     X[:, 3] += 2  # Near enough to the intercept that plain backfitting would crawl.
     spans, places, design = (0.9, 0.5, 0.2), X[:, :2], with_ones(X)
     smooth = [gwr_weights(places, design[:, [j]], places, spans[j])[:, 0] for j in range(3)]
-    blocks = [[np.eye(90) if j == k else smooth[j] * design[:, k] for k in range(3)] for j in range(3)]  # fmt: skip
-    naive = np.linalg.solve(np.block(blocks), np.vstack(smooth)).reshape(3, 90, 90)
+    system = np.block([[each * column for column in design.T] for each in smooth])
+    for j in range(0, 270, 90):
+        system[j : j + 90, j : j + 90] = np.eye(90)
+    naive = np.linalg.solve(system, np.vstack(smooth)).reshape(3, 90, 90)
     ours = gwr(X, y, multiscale=True, span=spans).coefficients(method="classical")
     assert_allclose(ours.fit, (naive @ y).T, atol=1e-6)
     hat = np.einsum("it,tin->in", design, naive)
@@ -232,3 +235,13 @@ def test_errors_name_their_cause(settings, message):
     X, y, _ = three_surfaces(50, 0)
     with pytest.raises(ValueError, match=message):
         GWRegressor(**{"coordinates": [0, 1]} | settings).fit(120 * X, y)
+
+
+@parametrize_with_checks(
+    [GWRegressor(coordinates=[0])],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Weights are precisions, as in R."
+    },
+)
+def test_the_estimator_checks(estimator, check):
+    check(estimator)

@@ -2,7 +2,8 @@
 
 A local fit flattens the coefficients' peaks and slopes, and what it misses stays in the residuals.
 Fitting those in turn (Tukey's "twicing") shows the bias at each row. That estimate crosses zero
-where the bias need not, so its square is averaged over the neighbourhood, and added to the variance.
+where the bias need not, so its square is averaged over the neighbourhood, and added to the
+variance.
 """
 
 from functools import cached_property

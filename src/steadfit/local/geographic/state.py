@@ -86,7 +86,7 @@ def tuned(state: State, iterations: int) -> tuple[State, Surfaces, Selection | N
     order, start = smoother.engine.order, OneScale(smoother)
     if smoother.robustness is not None:
         state = replace(state, robustness=restore(order, smoother.robustness))
-    if not state.is_multiscale:
+    if not state.is_multiscale or smoother.terms == 1:
         return state, start, selection
 
     if is_open:

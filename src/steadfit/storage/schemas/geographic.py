@@ -43,9 +43,7 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
     state = State(**parts | {"coordinates": tuple(saved["coordinates"].tolist())})
     terms, columns = len(saved["widths"]), model.n_features_in_
     is_sound = len(state.y) and len(state.features) == terms - 1 == columns - len(state.coordinates)
-    if not (is_sound and state.coordinates) or state.is_multiscale != (
-        state.backfitted is not None
-    ):
+    if not (is_sound and state.coordinates):
         raise InputError("its rows, coordinates and terms do not agree")
     model.selection_ = saved["selection"] and Selection(**saved["selection"])
     model._keep(state, surfaces_from(state))
