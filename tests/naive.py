@@ -83,7 +83,7 @@ class Naive:
         for _ in range(self.robust_iterations):
             residuals = np.abs(self.y - self.predict(self.X))
             cutoff = 6 * np.median(residuals)
-            if cutoff <= 1e-7 * residuals.mean() or cutoff < 1e-11 * self.y.std():
+            if cutoff <= 1e-10 * np.median(np.abs(self.y - np.median(self.y))) + 1e-13:
                 break
             self.robustness = np.maximum(1 - (residuals / cutoff) ** 2, 0) ** 2
         return self

@@ -21,7 +21,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 #: Lanes, or a float where a formula serves both. Only Numba can tell them apart.
 Lanes = Any
 
-_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_FEATURES = numba.config.CPU_FEATURES  # An empty one is the generic processor's.
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 WIDTH: int = 8 if "+avx512f" in _FEATURES else 4
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -305,6 +307,17 @@ def bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@_primitive
+def mask_of(typing: Any, flags: Any) -> Any:
+    """The mask whose lane k is bit k of an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low = builder.trunc(values[0], ir.IntType(WIDTH))
+        return builder.bitcast(low, ir.VectorType(ir.IntType(1), WIDTH))
+
+    return _mask(types.int64), emit
 
 
 def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,11 +4,22 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, first, load_first, pack, store, tally
+from steadfit._base.lanes import (
+    WIDTH,
+    first,
+    highest,
+    load_first,
+    pack,
+    spread,
+    store,
+    tally,
+    where,
+)
 from steadfit._base.threads import map_chunks
 
 _SAMPLED_FROM = 50_000  # Rows from which a sample narrows the search before anything is copied.
 _PACKED_FROM = 5000
+_COUNTED = 64  # So few values are ranked sooner than they are partitioned.
 _FEW = 256  # Values that move sooner than a loop over their lines starts.
 _CHUNK = 1 << 17
 
@@ -57,21 +68,39 @@ def _between(values: Floats, low: float, high: float, kept: Floats) -> tuple[int
 
 
 @compiled
-def _mean_of_ranks(values: Floats, lower: int, upper: int) -> float:
-    """The mean of the absolute values of two ranks."""
-    scratch = np.empty(len(values) + WIDTH)
-    middle = 0.0
-    for k in range(lower, upper + 1):
-        count = _between(values, 0.0, np.inf, scratch)[1]
-        middle += kth_smallest(scratch, count, k) / (upper - lower + 1) if k < count else np.nan
-    return middle
+def _mean_of_ranks(values: Floats, lower: int, upper: int, spare: Floats) -> float:
+    """The mean of the values of two ranks, equal or adjacent. `spare` has `WIDTH` more places."""
+    count, low, high = len(values), spread(-np.inf), spread(-np.inf)
+    if count <= _COUNTED:  # Each value's rank, by counting: many comparisons, but no branches.
+        for i in range(0, count, WIDTH):
+            lanes, below = load_first(values, i, count - i), spread(0.0)
+            for j in range(count):
+                below += where(values[j] < lanes, 1.0, 0.0)
+            lanes = where(first(count - i), lanes, -np.inf)
+            low = max(low, where(below <= lower, lanes, -np.inf))
+            high = max(high, where(below <= upper, lanes, -np.inf))
+        return float(highest(low) / 2 + highest(high) / 2)
+    for i in range(0, count, WIDTH):
+        store(spare, i, load_first(values, i, count - i))
+    found, above = kth_smallest(spare, count, lower), 0
+    for i in range(0, count * (upper > lower), WIDTH):
+        lanes = load_first(values, i, count - i)
+        is_above = (lanes > found) & first(count - i)
+        above, high = above + tally(is_above), max(high, where(is_above, -lanes, -np.inf))
+    return found if count - above > upper else float(found / 2 - highest(high) / 2)
+
+
+@inner
+def median_of(values: Floats, spare: Floats) -> float:
+    """For compiled code. `spare` has `WIDTH` more places than there are values."""
+    return _mean_of_ranks(values, (len(values) - 1) // 2, len(values) // 2, spare)
 
 
 def median_abs(values: Floats) -> float:
     """The exact median of the absolute values."""
-    values = frozen(values)
     lower, upper = (len(values) - 1) // 2, len(values) // 2
     if len(values) >= _SAMPLED_FROM:
+        values = frozen(values)
         sample = np.sort(np.abs(values[:: len(values) // 4096]))
         low, high = sample[len(sample) // 2 - 160], sample[len(sample) // 2 + 160]
 
@@ -83,8 +112,13 @@ def median_abs(values: Floats) -> float:
         counts, parts = zip(*map_chunks(narrow, len(values), _CHUNK), strict=True)
         below, middle = sum(counts), np.concatenate(parts)
         if below <= lower and upper < below + len(middle):
-            return _mean_of_ranks(frozen(middle), lower - below, upper - below)
-    return _mean_of_ranks(values, lower, upper)
+            return _mean_of_ranks(
+                middle, lower - below, upper - below, np.empty(len(middle) + WIDTH)
+            )
+    sizes = np.abs(values, dtype=np.float64)
+    if not len(sizes) or np.isnan(sizes[sizes.argmax()]):  # NaN counts as the largest of all.
+        return float(np.sort(sizes)[[lower, upper]].mean()) if len(sizes) else np.nan
+    return _mean_of_ranks(sizes, lower, upper, np.empty(len(sizes) + WIDTH))
 
 
 def gather(values: Floats, order: Integers) -> Floats:
@@ -125,6 +159,8 @@ def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
     if not 1e-200 < high - low < 1e200:
         order = x.argsort()
         return order, x[order]
+    if np.all(x[:_FEW] <= x[1 : _FEW + 1]) and np.all(x[:-1] <= x[1:]):
+        return np.arange(count), x.copy()
     keys, gain = np.empty(count, np.int64), 2.0 ** (62 - bits) / (high - low)
 
     def pack_keys(start: int, stop: int) -> None:

@@ -4,7 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_floats, as_matrix, as_vector, positive
+from steadfit._base.inputs import (
+    Floats,
+    as_floats,
+    as_matrix,
+    as_vector,
+    positive,
+    require_aligned,
+    require_same_columns,
+)
 from steadfit._base.order import restore
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.polynomial import check_size
@@ -34,6 +42,8 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     -------
     array of shape (m,), or (len(tau), m) for a sequence of τ
     """
+    require_same_columns(X_new=X_new, X=X)
+    require_aligned(X=X, y=y)
     X_new, X = as_matrix(X_new, "X_new"), as_matrix(X, "X")
     rows, features = X.shape
     if X_new.shape[1] != features:

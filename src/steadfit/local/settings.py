@@ -18,10 +18,10 @@ class Neighbourhood(NamedTuple):
     bandwidth: float | None = None
     stretch: float = 1.0  # A span's radius is this many times the distance to its last row.
 
-    def neighbours(self, rows: int) -> int:
-        """The q of the span: h is the distance to the q-th nearest row."""
-        assert self.span is not None
-        return min(rows, max(2, math.floor(rows * min(self.span, 1.0) + 1e-5)))
+
+def neighbours_in(span: float, rows: int) -> int:
+    """The q of a span: h is the distance to the q-th nearest row."""
+    return min(rows, max(2, math.floor(rows * min(span, 1.0) + 1e-5)))
 
 
 class Basis(NamedTuple):

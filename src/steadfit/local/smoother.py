@@ -26,7 +26,14 @@ from steadfit.local.engines.problem import (
     Training,
 )
 from steadfit.local.fits import Fits
-from steadfit.local.settings import Basis, Neighbourhood, Target, Tolerance, location_and_size
+from steadfit.local.settings import (
+    Basis,
+    Neighbourhood,
+    Target,
+    Tolerance,
+    location_and_size,
+    neighbours_in,
+)
 from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
 
 #: The relative error allowed in an interpolated leverage or variance.
@@ -98,7 +105,8 @@ class Smoother:
     @property
     def neighbours(self) -> int:
         """The number of rows in a span."""
-        return self.neighbourhood.neighbours(len(self.weights))
+        assert self.neighbourhood.span is not None
+        return neighbours_in(self.neighbourhood.span, len(self.weights))
 
     @property
     def terms(self) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.products import BLOCK_ROWS, scratch
+from steadfit._base.products import scratch
 from steadfit.local.engines.direct import fit_direct
 from steadfit.local.engines.normal_equations import BATCH, Layout, solve_normal_equations
 from steadfit.local.engines.problem import (
@@ -123,14 +123,6 @@ class Engine(ABC):
             fit_direct(training, self.boxes, queries, problem, self.spherical, again)
             results.put(unsolved, again)
         return results
-
-
-def layout_for(problem: Problem, columns: int) -> Layout:
-    """Where a batch keeps its sums, for a design of so many columns."""
-    products, terms = len(problem.polynomial.products), len(problem.polynomial.pairs)
-    noise = products + len(problem.typical) * terms
-    size = noise + max(terms + columns, BLOCK_ROWS)  # A matrix product writes whole blocks.
-    return Layout(products * BATCH, noise * BATCH, (noise + terms) * BATCH, size * BATCH)
 
 
 def gather_and_solve(

@@ -5,6 +5,7 @@ so that the fit is φᵀβ = zᵀb. Errors δG in the sums move the fit by zᵀ�
 an estimate of its own rounding error. A query that fails it is marked for the slower `direct` fit.
 """
 
+import math
 from typing import NamedTuple
 
 from steadfit._base.inputs import Floats, Integers
@@ -21,8 +22,15 @@ from steadfit._base.lanes import (
     tally,
     where,
 )
-from steadfit._base.products import scratch
-from steadfit.local.engines.polynomial import FEATURE, MULTIPLE, PARENT, QUOTIENT, SOURCE
+from steadfit._base.products import BLOCK_ROWS, scratch
+from steadfit.local.engines.polynomial import (
+    FEATURE,
+    MULTIPLE,
+    PARENT,
+    QUOTIENT,
+    SOURCE,
+    Polynomial,
+)
 from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results
 
 BATCH = 48
@@ -50,6 +58,14 @@ class Layout(NamedTuple):
     size: int
 
 
+def layout_for(polynomial: Polynomial, targets: int, columns: int) -> Layout:
+    """Where a batch keeps its sums, for a design of so many columns."""
+    products, terms = len(polynomial.products), len(polynomial.pairs)
+    noise = products + targets * terms
+    size = noise + max(terms + columns, BLOCK_ROWS)  # A matrix product writes whole blocks.
+    return Layout(products * BATCH, noise * BATCH, (noise + terms) * BATCH, size * BATCH)
+
+
 @inner
 def _get(work: Floats, line: int, term: int) -> Lanes:
     return load(work, line * work.shape[1] + term * WIDTH)
@@ -75,6 +91,11 @@ def solve_normal_equations(
     (products, pairs, shifts, starts), _, typical, penalty, intercept = problem
     values, variances, leverage, ranks = results
     terms, readouts, width = len(pairs), values.shape[1], len(ranks)
+    extras = len(variances) + len(leverage) + len(penalty) + len(queries.own_weight)
+    if terms == 2 and intercept and readouts * len(values) == 1 and not extras:
+        return _solve_lines(
+            sums, layout, queries.flat_below, typical[0], start, stop, values, ranks
+        )
     work, unsolved = scratch(_GRAM + terms, terms * WIDTH), 0
     floor = _COEFFICIENT_PIVOT if readouts > 1 or len(variances) > 1 else _PIVOT
     for at in range(start, stop, WIDTH):
@@ -88,10 +109,7 @@ def solve_normal_equations(
             _penalise(shifts, starts, penalty, mass, work)
         if not intercept:
             _set(work, _SIZE, 0, spread(0.0))
-        sound, flat = mass > _PIVOT * gross_mass, spread(-1e300)
-        if len(queries.flat_below):
-            flat = load_first(queries.flat_below, at, count)
-            sound, flat = sound | (gross_mass == 0.0), flat * flat * mass
+        sound, flat = _judge_mass(mass, gross_mass, queries.flat_below, at, count)
         rank = _factorise(work, terms, floor, flat)
         sound = sound & (rank >= 0.0)
 
@@ -126,6 +144,65 @@ def solve_normal_equations(
         store_first(ranks, at, where(sound, rank, UNSOLVED), count)
         unsolved += min(count, WIDTH) - tally(sound & first(count))
     return unsolved
+
+
+@inner
+def _solve_lines(
+    sums: Floats,
+    layout: Layout,
+    flat_below: Floats,
+    typical: float,
+    start: int,
+    stop: int,
+    fits: Floats,
+    ranks: Floats,
+) -> int:
+    """The same steps for the plain fit of a line, which is LOWESS, written out in registers."""
+    unsolved = 0
+    for at in range(start, stop, WIDTH):
+        lane, count = (at - start) // BATCH * layout.size + (at - start) % BATCH, stop - at
+        mass, moment = load(sums, lane), load(sums, BATCH + lane)
+        square = load(sums, 2 * BATCH + lane)
+        gross_mass = abs(mass) + load(sums, layout.noise + lane)
+        size = abs(square) + load(sums, layout.noise + BATCH + lane)
+        sound, flat = _judge_mass(mass, gross_mass, flat_below, at, count)
+        rank, per_mass = _judge_pivot(mass, gross_mass, _PIVOT, spread(0.0))
+        mean, level = moment * per_mass, load(sums, layout.targets + lane) * per_mass
+        sloped, per_pivot = _judge_pivot(square - moment * mean, size, _PIVOT, flat)
+        slope = (load(sums, layout.targets + BATCH + lane) - moment * level) * per_pivot
+        offset = load(sums, layout.offsets + lane) - mean
+        fit, constant = level + slope * offset, level - slope * mean
+        z1 = offset * per_pivot
+        z0 = per_mass - z1 * mean
+        z_size = z0 * z0 * gross_mass + z1 * z1 * size
+        beta_size = constant * constant * gross_mass + slope * slope * size
+        sound = sound & (sloped >= 0.0) & _is_accurate(fit, z_size, beta_size, typical, gross_mass)
+        store_first(fits, at, fit, count)
+        store_first(ranks, at, where(sound, rank + sloped, UNSOLVED), count)
+        unsolved += min(count, WIDTH) - tally(sound & first(count))
+    return unsolved
+
+
+@inner
+def _judge_mass(
+    mass: Lanes, gross_mass: Lanes, flat_below: Floats, at: int, count: int
+) -> tuple[Lanes, Lanes]:
+    """Whether the sum of the weights can be trusted, and the pivot below which a term is flat."""
+    if not len(flat_below):
+        return mass > _PIVOT * gross_mass, spread(0.0)
+    deviation = load_first(flat_below, at, count)
+    return (mass > _PIVOT * gross_mass) | (gross_mass == 0.0), deviation * deviation * mass
+
+
+@inner
+def _judge_pivot(pivot: Lanes, size: Lanes, floor: float, flat: Lanes) -> tuple[Lanes, Lanes]:
+    """What a term adds to the rank, which is −∞ if its pivot is lost in rounding, and 1/pivot.
+
+    A term that is flat, or zero in every row, gets the smallest coefficient, which is zero.
+    """
+    absent = (size == 0.0) | (max(pivot, floor * size) < flat)
+    rank = where(absent, 0.0, where(pivot > floor * size, 1.0, -math.inf))
+    return rank, where(absent, 0.0, 1.0 / pivot)
 
 
 @inner
@@ -204,10 +281,9 @@ def _factorise(work: Floats, terms: int, floor: float, flat: Lanes) -> Lanes:
                 entry -= _get(work, i, k) * _get(work, _GRAM + k, j)
             _set(work, i, j, entry)
         pivot, size = _get(work, _GRAM + j, j), _get(work, _SIZE, j)
-        # A term that is zero in every row gets the smallest coefficient, which is zero.
-        absent = (size == 0.0) | (max(pivot, floor * size) <= (flat if j else spread(0.0)))
-        rank += where(absent, 0.0, where(pivot > floor * size, 1.0, -1.0 * terms))
-        _set(work, _INVERSE_D, j, where(absent, 0.0, 1.0 / pivot))
+        added, reciprocal = _judge_pivot(pivot, size, floor, flat if j else spread(0.0))
+        _set(work, _INVERSE_D, j, reciprocal)
+        rank += added
     return rank
 
 

@@ -12,30 +12,26 @@ when its anchor has left it or when most of what it once held has been subtracte
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import (
-    WIDTH,
-    Lanes,
-    first,
-    load,
-    load_first,
-    spread,
-    store,
-    totals,
-    where,
-)
-from steadfit.local.engines.kernels import POWERS, compact_base, compact_weight, inverse
+from steadfit._base.jit import compiled, inlined
+from steadfit._base.lanes import WIDTH, Lanes, load, load_first, mask_of, spread, store, where
+from steadfit.local.engines.kernels import POWERS, TRICUBE, compact_base, compact_weight, inverse
 from steadfit.local.engines.normal_equations import BATCH, Layout
 
-# A run's line of the state holds its rows, its anchor and the unit of t, the greatest |t| so far,
-# the greatest Σw, Σw·t² and Σw·|y| so far, to which its rounding errors are proportional, and then
-# its power sums. A last line is for work.
-_START, _STOP, _ANCHOR, _UNIT, _EXTENT, _PEAK_MASS, _PEAK_SPREAD, _PEAK_Y, _POWERS = range(9)
 _RUNS = 4
-_PAIR = 2 * WIDTH  # The lanes of Σw·tᵏ and of Σw·y·tᵏ lie side by side.
-_SHRUNK = 1e-3
-#: Room for a squared tricube at degree 4, which a band's bias needs.
-STATE_SHAPE = (_RUNS + 1, _POWERS + 30 * _PAIR)
+_PANEL = 3 * WIDTH  # So many powers are summed at a time, in registers.
+_ROOM = 48  # For the powers of a squared tricube at degree 4, which a band's bias needs.
+# A run's line of the state holds its rows, its anchor and the unit of t, the greatest |t| so far,
+# and the greatest Σw, Σw·t² and Σw·|y| so far, to which its rounding errors are proportional. Then
+# come Σw·|y| and the power sums.
+_START, _STOP, _ANCHOR, _UNIT, _EXTENT, _PEAK_MASS, _PEAK_SPREAD, _PEAK_Y, _Y_SIZE = range(9)
+_W_SUMS, _Y_SUMS = 16, 16 + _ROOM
+# A last line holds lanes: the kernel's coefficients, and a run's moments of w and of w·y.
+_W_MOMENTS, _Y_MOMENTS = 20 * WIDTH, 30 * WIDTH
+STATE_SHAPE = (_RUNS + 1, 40 * WIDTH)
+
+_SHRUNK = 1e-3  # A sum that has fallen to this share of its peak has lost too many digits.
+_OUTGROWN = 1.25  # Of a run's width: rows that lay further from the anchor have cost digits too.
+_BLOCK = 64  # Rows are added up in blocks, which keeps the rounding error of a long run down.
 
 
 @compiled
@@ -59,44 +55,75 @@ def gather(
 
     `state` starts as zeros, and carries the runs on to the next queries.
     """
-    degree, power = layout.targets // (2 * BATCH), exponent * POWERS[kernel]
-    count, work = max(3 * power + 2 * degree + 1, 3), state[_RUNS]
-    for at in range(start, stop, WIDTH):
-        lane, cut = (at - start) // BATCH * layout.size + (at - start) % BATCH, cuts[at // WIDTH]
-        query, origin = load_first(queries, at, stop - at), load_first(origins, at, stop - at)
-        sharpness = inverse(load_first(radius, at, stop - at))
-        store(sums, layout.offsets + lane, query - origin)
-        _sum_fringes(
-            x, weights, y, cut, kernel, exponent, query, origin, sharpness, degree, sums, lane
-        )
-        for k in range(_RUNS):
-            side, low, high = k // 2, cut[k + 1 + k // 2], cut[k + 2 + k // 2]
-            if low < high:
-                run, slope = state[k], (2 * side - 1) * sharpness
-                _slide(x, weights, y, low, high, run, count, work)
-                _add_run(run, work, kernel, power, query, origin, slope, degree, sums, lane)
+    degree = layout.targets // (2 * BATCH)
+    for begin in range(start, stop, BATCH):
+        for at in range(begin, min(begin + BATCH, stop), WIDTH):
+            lane, cut = (begin - start) // BATCH * layout.size + at - begin, cuts[at // WIDTH]
+            query, origin = load_first(queries, at, stop - at), load_first(origins, at, stop - at)
+            group = query, origin, inverse(load_first(radius, at, stop - at))
+            store(sums, layout.offsets + lane, query - origin)
+            if (
+                kernel == TRICUBE and exponent == degree == 1
+            ):  # As constants, they unroll the loops.
+                _sum_group(x, y, weights, cut, group, TRICUBE, 1, 1, state, sums, lane)
+            else:
+                _sum_group(x, y, weights, cut, group, kernel, exponent, degree, state, sums, lane)
 
 
-@inner
-def _sum_fringes(
+@inlined
+def forget_runs(state: Floats) -> None:
+    """Start again, for other rows, y or weights."""
+    for k in range(_RUNS):
+        state[k, _STOP] = 0.0
+
+
+@inlined
+def _sum_group(
     x: Floats,
-    weights: Floats,
     y: Floats,
+    weights: Floats,
     cut: Integers,
+    group: tuple[Lanes, Lanes, Lanes],
     kernel: int,
     exponent: int,
-    query: Lanes,
-    origin: Lanes,
-    sharpness: Lanes,
+    degree: int,
+    state: Floats,
+    sums: Floats,
+    lane: int,
+) -> None:
+    """`group` holds the queries, their origins and 1/radius."""
+    query, origin, sharpness = group
+    power, work = exponent * POWERS[kernel], state[_RUNS]
+    _sum_fringes(x, y, weights, cut, group, kernel, exponent, degree, sums, lane)
+    for k in range(_RUNS):
+        side, low, high = k // 2, cut[k + 1 + k // 2], cut[k + 2 + k // 2]
+        if low < high:
+            run, slope = state[k], (2 * side - 1) * sharpness
+            _slide(x, y, weights, low, high, run, 3 * power + 2 * degree + 1)
+            base = compact_base(kernel, slope * (run[_ANCHOR] - query), slope * run[_UNIT])
+            _expand_power(base, power, work)
+            _weigh_powers(run, 3 * power + 1, degree, work)
+            _add_run(run, base, power, run[_ANCHOR] - origin, degree, work, sums, lane)
+
+
+@inlined
+def _sum_fringes(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    cut: Integers,
+    group: tuple[Lanes, Lanes, Lanes],
+    kernel: int,
+    exponent: int,
     degree: int,
     sums: Floats,
     lane: int,
 ) -> None:
     """Start a group's sums with its fringe rows, three powers at a time to stay in registers."""
-    moments = 2 * degree + 1
+    (query, origin, sharpness), moments = group, 2 * degree + 1
     for lowest in range(0, moments, 3):
         w0 = w1 = w2 = y0 = y1 = y2 = spread(0.0)
-        for fringe in (0, 3, 6):
+        for fringe in range(0, 7, 3):
             for i in range(np.uint64(cut[fringe]), np.uint64(cut[fringe + 1])):
                 share, v = compact_weight(kernel, abs(x[i] - query) * sharpness), x[i] - origin
                 share = (share if exponent == 1 else share * share) * weights[i]
@@ -106,122 +133,167 @@ def _sum_fringes(
                 twice = once * v
                 w0, w1, w2 = w0 + share, w1 + once, w2 + twice
                 y0, y1, y2 = y0 + share * y[i], y1 + once * y[i], y2 + twice * y[i]
-        k = lowest
-        for moment, y_moment in ((w0, y0), (w1, y1), (w2, y2)):
-            if k < moments:
-                store(sums, k * BATCH + lane, moment)
+        for k in range(lowest, min(lowest + 3, moments)):
+            store(sums, k * BATCH + lane, w0)
             if k <= degree:
-                store(sums, (moments + k) * BATCH + lane, y_moment)
+                store(sums, (moments + k) * BATCH + lane, y0)
                 store(sums, (moments + degree + 1 + k) * BATCH + lane, 0.0)
-            k += 1
+            w0, w1, y0, y1 = w1, w2, y1, y2
 
 
-@inner
+@inlined
 def _slide(
-    x: Floats,
-    weights: Floats,
-    y: Floats,
-    low: int,
-    high: int,
-    run: Floats,
-    count: int,
-    work: Floats,
+    x: Floats, y: Floats, weights: Floats, low: int, high: int, run: Floats, count: int
 ) -> None:
-    """Move a run to the rows `low:high`, and spread its power sums over the lanes of `work`."""
+    """Move a run to the rows `low:high`, with `count` power sums."""
     start, stop = int(run[_START]), int(run[_STOP])
-    width, extent = x[high - 1] - x[low], run[_EXTENT] * run[_UNIT]
-    afresh = not (start <= low < stop <= high and x[low] <= run[_ANCHOR])
-    afresh |= not (extent <= width * 1.25 and width * _SHRUNK <= run[_UNIT])
+    lowest, highest = x[np.uint64(low)], x[np.uint64(high - 1)]
+    width = highest - lowest
+    goes_on = (start <= low) & (low < stop) & (stop <= high) & (lowest <= run[_ANCHOR])
+    goes_on &= (run[_EXTENT] * run[_UNIT] <= width * _OUTGROWN) & (width * _SHRUNK <= run[_UNIT])
     while True:
-        if afresh:
-            for i in range(0, (count + 1) * _PAIR, WIDTH):
-                store(run, _POWERS + i, 0.0)
+        if not goes_on:
+            for i in range(0, _Y_SUMS + _ROOM, WIDTH):
+                store(run, i, 0.0)
             start = stop = low
             run[_ANCHOR], run[_UNIT] = x[(low + high) // 2], max(width, 1e-300)
-            run[_EXTENT] = run[_PEAK_MASS] = 0.0
-            run[_PEAK_SPREAD] = run[_PEAK_Y] = 0.0
-        anchor, scale = run[_ANCHOR], 1.0 / run[_UNIT]
-        for step in range(0, max(high - stop, low - start), WIDTH):
-            t_in, w_in, y_in = _rows(x, weights, y, stop + step, high, anchor, scale)
-            t_out, w_out, y_out = _rows(x, weights, y, start + step, low, anchor, scale)
-            at = _POWERS + count * _PAIR
-            store(run, at, load(run, at) + w_in * abs(y_in) - w_out * abs(y_out))
-            for at in range(_POWERS, _POWERS + count * _PAIR, _PAIR):
-                store(run, at, load(run, at) + (w_in - w_out))
-                store(run, at + WIDTH, load(run, at + WIDTH) + w_in * y_in - w_out * y_out)
-                w_in, w_out = w_in * t_in, w_out * t_out
-        for i in range(0, count * _PAIR + WIDTH, 2 * _PAIR):
-            a, b = load(run, _POWERS + i), load(run, _POWERS + i + WIDTH)
-            c, d = load(run, _POWERS + i + _PAIR), load(run, _POWERS + i + _PAIR + WIDTH)
-            store(work, i, totals(a, b, c, d))
-            for k in range(3, -1, -1):
-                store(work, i + k * WIDTH, work[np.uint64(i + k)])
-
-        shrunk = False
-        for peak, at in ((_PEAK_MASS, 0), (_PEAK_SPREAD, 2 * _PAIR), (_PEAK_Y, count * _PAIR)):
-            shrunk |= work[at] < _SHRUNK * run[peak]
-            run[peak] = max(run[peak], work[at])
-        if afresh or not shrunk:
+        while start < low or stop < high:
+            left, entered = min(start + _BLOCK, low), min(stop + _BLOCK, high)
+            _exchange(x, y, weights, (stop, entered, start, left), run, count)
+            start, stop = left, entered
+        mass, second, size = run[_W_SUMS], run[_W_SUMS + 2], run[_Y_SIZE]
+        shrunk = (mass < _SHRUNK * run[_PEAK_MASS]) | (second < _SHRUNK * run[_PEAK_SPREAD])
+        if not (goes_on & (shrunk | (size < _SHRUNK * run[_PEAK_Y]))):
             break
-        afresh = True
-    reached = max(x[high - 1] - anchor, anchor - x[low]) * scale
-    run[_START], run[_STOP] = low, high
-    run[_EXTENT] = max(run[_EXTENT], reached)
+        goes_on = False
+    run[_PEAK_MASS], run[_PEAK_Y] = max(run[_PEAK_MASS], mass), max(run[_PEAK_Y], size)
+    run[_PEAK_SPREAD] = max(run[_PEAK_SPREAD], second)
+    reached = max(highest - run[_ANCHOR], run[_ANCHOR] - lowest) / run[_UNIT]
+    run[_START], run[_STOP], run[_EXTENT] = low, high, max(run[_EXTENT], reached)
 
 
-@inner
-def _rows(
-    x: Floats, weights: Floats, y: Floats, start: int, stop: int, anchor: float, scale: float
-) -> tuple[Lanes, Lanes, Lanes]:
-    """t, w and y of the rows from `start`, with zeros from `stop` on."""
-    count = stop - start
-    t = where(first(count), (load_first(x, start, count) - anchor) * scale, 0.0)
-    return t, load_first(weights, start, count), load_first(y, start, count)
+@inlined
+def _exchange(
+    x: Floats, y: Floats, weights: Floats, rows: tuple[int, int, int, int], run: Floats, count: int
+) -> None:
+    """Add one range of rows to a run's power sums, and subtract another. A lane holds a power."""
+    anchor, scale = spread(run[_ANCHOR]), spread(1.0 / run[_UNIT])
+    for lowest in range(0, count, _PANEL):
+        w0 = w1 = w2 = y0 = y1 = y2 = spread(0.0)
+        (stop, end, start, left), size = rows, 0.0
+        for _ in range(2):  # Rows that leave, and then with the sign changed, rows that enter.
+            w0, w1, w2, y0, y1, y2, size = -w0, -w1, -w2, -y0, -y1, -y2, -size
+            for i in range(np.uint64(start), np.uint64(left)):
+                first, step = _powers((x[i] - anchor) * scale)
+                first *= weights[i]
+                for _ in range(lowest // WIDTH):
+                    first *= step
+                second = first * step
+                third = second * step
+                w0, w1, w2 = w0 + first, w1 + second, w2 + third
+                y0, y1, y2 = y0 + first * y[i], y1 + second * y[i], y2 + third * y[i]
+                size += weights[i] * abs(y[i])
+            start, left = stop, end
+        run[_Y_SIZE] += 0.0 if lowest else size
+        for at in range(lowest, lowest + _PANEL, WIDTH):
+            store(run, _W_SUMS + at, load(run, _W_SUMS + at) + w0)
+            store(run, _Y_SUMS + at, load(run, _Y_SUMS + at) + y0)
+            w0, w1, y0, y1 = w1, w2, y1, y2
 
 
-@inner
+@inlined
+def _powers(t: Lanes) -> tuple[Lanes, Lanes]:
+    """From t in every lane to tᵏ in lane k, and t to the number of lanes."""
+    square = t * t
+    powers = where(mask_of(0b10101010), t, 1.0) * where(mask_of(0b11001100), square, 1.0)
+    fourth = square * square
+    if WIDTH == 4:
+        return powers, fourth
+    return powers * where(mask_of(0b11110000), fourth, 1.0), fourth * fourth
+
+
+@inlined
+def _expand_power(base: tuple[Lanes, Lanes, Lanes, Lanes], power: int, work: Floats) -> None:
+    """Start `work` with the coefficients of a cubic's power."""
+    g0, g1, g2, g3 = base
+    store(work, 0, 1.0)
+    for factor in range(power):
+        c1 = c2 = c3 = spread(0.0)
+        if power == 3:  # Written out, the usual case stays in registers.
+            s0, s1, s2 = g0 * g0, 2.0 * g0 * g1, 2.0 * g0 * g2 + g1 * g1
+            s3, s4, s5 = 2.0 * (g0 * g3 + g1 * g2), 2.0 * g1 * g3 + g2 * g2, 2.0 * g2 * g3
+            s6 = g3 * g3
+            store(work, 0, g0 * s0)
+            store(work, WIDTH, g0 * s1 + g1 * s0)
+            store(work, 2 * WIDTH, g0 * s2 + g1 * s1 + g2 * s0)
+            store(work, 3 * WIDTH, g0 * s3 + g1 * s2 + g2 * s1 + g3 * s0)
+            store(work, 4 * WIDTH, g0 * s4 + g1 * s3 + g2 * s2 + g3 * s1)
+            store(work, 5 * WIDTH, g0 * s5 + g1 * s4 + g2 * s3 + g3 * s2)
+            store(work, 6 * WIDTH, g0 * s6 + g1 * s5 + g2 * s4 + g3 * s3)
+            store(work, 7 * WIDTH, g1 * s6 + g2 * s5 + g3 * s4)
+            store(work, 8 * WIDTH, g2 * s6 + g3 * s5)
+            store(work, 9 * WIDTH, g3 * s6)
+            break
+        for k in range(3 * factor + 4):
+            c0 = where(k <= 3 * factor, load(work, k * WIDTH), 0.0)
+            store(work, k * WIDTH, g0 * c0 + g1 * c1 + g2 * c2 + g3 * c3)
+            c1, c2, c3 = c0, c1, c2
+
+
+@inlined
+def _weigh_powers(run: Floats, coefficients: int, degree: int, work: Floats) -> None:
+    """Σ K·w·tᵏ = Σⱼ cⱼ·Σ w·tʲ⁺ᵏ for the kernel's coefficients c, and the same with y."""
+    for k in range(0, 2 * degree + 1, 3):
+        w0 = w1 = w2 = y0 = y1 = y2 = spread(0.0)
+        for j in range(coefficients):
+            c, w, y = load(work, j * WIDTH), _W_SUMS + j + k, _Y_SUMS + j + k
+            w0, w1, w2 = w0 + c * run[w], w1 + c * run[w + 1], w2 + c * run[w + 2]
+            y0, y1, y2 = y0 + c * run[y], y1 + c * run[y + 1], y2 + c * run[y + 2]
+        for i in range(k, k + 3):
+            store(work, _W_MOMENTS + i * WIDTH, w0)
+            if i <= degree:
+                store(work, _Y_MOMENTS + i * WIDTH, y0)
+            w0, w1, y0, y1 = w1, w2, y1, y2
+
+
+@inlined
 def _add_run(
     run: Floats,
-    work: Floats,
-    kernel: int,
+    base: tuple[Lanes, Lanes, Lanes, Lanes],
     power: int,
-    query: Lanes,
-    origin: Lanes,
-    slope: Lanes,
+    offset: Lanes,
     degree: int,
+    work: Floats,
     sums: Floats,
     lane: int,
 ) -> None:
-    """Turn a run's power sums into each query's weighted sums, where u = slope × (x − query).
+    """Move a run's moments from its anchor to origins `offset` before it, and add them to the sums.
 
-    Multiplying the weights by a polynomial in t replaces each power sum by a combination of itself
-    and the next few. That is done for each factor of the kernel, then for each power of x − origin.
+    What cancels in them is bounded by what the run's weight would add at its anchor and its ends.
     """
-    anchor, unit, extent = run[_ANCHOR], run[_UNIT], run[_EXTENT]
-    g0, g1, g2, g3 = compact_base(kernel, slope * (anchor - query), slope * unit)
-    moments = 2 * degree + 1
+    (g0, g1, g2, g3), unit, extent, moments = base, run[_UNIT], run[_EXTENT], 2 * degree + 1
     at_anchor = spread(run[_PEAK_MASS])
-    at_extent = spread(run[_PEAK_SPREAD] / (extent * extent) if extent else 0.0)
-    for remaining in range(power - 1, -1, -1):
-        w0, w1, w2 = load(work, 0), load(work, _PAIR), load(work, 2 * _PAIR)
-        y0, y1, y2 = load(work, WIDTH), load(work, _PAIR + WIDTH), load(work, 2 * _PAIR + WIDTH)
-        for at in range(0, (3 * remaining + moments) * _PAIR, _PAIR):
-            w3, y3 = load(work, at + 3 * _PAIR), load(work, at + 3 * _PAIR + WIDTH)
-            store(work, at, g0 * w0 + g1 * w1 + g2 * w2 + g3 * w3)
-            store(work, at + WIDTH, g0 * y0 + g1 * y1 + g2 * y2 + g3 * y3)
-            w0, w1, w2, y0, y1, y2 = w1, w2, w3, y1, y2, y3
-        at_anchor *= abs(g0)
-        at_extent *= abs(g0) + extent * (abs(g1) + extent * (abs(g2) + extent * abs(g3)))
-
-    offset = anchor - origin
+    at_extent = spread(run[_PEAK_SPREAD] / max(extent * extent, 1e-300))
+    largest = abs(g0) + extent * (abs(g1) + extent * (abs(g2) + extent * abs(g3)))
+    for _ in range(power):
+        at_anchor, at_extent = at_anchor * abs(g0), at_extent * largest
     farthest = abs(offset) + unit * extent
-    for k in range(moments):
-        store(sums, k * BATCH + lane, load(sums, k * BATCH + lane) + load(work, 0))
-        if k <= degree:
-            at = (moments + k) * BATCH + lane
-            store(sums, at, load(sums, at) + load(work, WIDTH))
-            at += (degree + 1) * BATCH
-            store(sums, at, load(sums, at) + at_anchor + at_extent)
-            at_anchor, at_extent = at_anchor * offset * offset, at_extent * farthest * farthest
-        for at in range(0, (moments - 1 - k) * _PAIR, WIDTH):
-            store(work, at, offset * load(work, at) + unit * load(work, at + _PAIR))
+    for k in range(degree + 1):
+        at = (moments + degree + 1 + k) * BATCH + lane
+        store(sums, at, load(sums, at) + at_anchor + at_extent)
+        at_anchor, at_extent = at_anchor * offset * offset, at_extent * farthest * farthest
+    _add_moments(work, _W_MOMENTS, moments, offset, unit, sums, lane)
+    _add_moments(work, _Y_MOMENTS, degree + 1, offset, unit, sums, moments * BATCH + lane)
+
+
+@inlined
+def _add_moments(
+    work: Floats, start: int, count: int, offset: Lanes, unit: float, sums: Floats, lane: int
+) -> None:
+    """Each round multiplies the weights by x − origin, which is offset + unit·t."""
+    for k in range(count):
+        store(sums, k * BATCH + lane, load(sums, k * BATCH + lane) + load(work, start))
+        for j in range(count - 1):
+            if j < count - 1 - k:
+                at = start + j * WIDTH
+                store(work, at, offset * load(work, at) + unit * load(work, at + WIDTH))

@@ -10,9 +10,9 @@ from steadfit._base.order import sort_with_order
 from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks, thread_count
 from steadfit.local.engines import running_sums
-from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve, layout_for
+from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve
 from steadfit.local.engines.kernels import GAUSSIAN
-from steadfit.local.engines.normal_equations import BATCH
+from steadfit.local.engines.normal_equations import BATCH, layout_for
 from steadfit.local.engines.problem import NO_VALUES, Problem, Queries, Results, Training
 from steadfit.local.engines.windows import cut_windows, kth_distance, new_cuts
 
@@ -122,7 +122,7 @@ def _slide_targets(
 def _slide(
     training: Training, queries: Queries, windows: _Windows, problem: Problem, results: Results
 ) -> int:
-    x, y, layout = training.points[0], training.y[0], layout_for(problem, 1)
+    x, y, layout = training.points[0], training.y[0], layout_for(problem.polynomial, 1, 1)
     where = queries.points[0], queries.radius, *windows, problem.kernel
 
     def fit_chunk(start: int, stop: int) -> int:

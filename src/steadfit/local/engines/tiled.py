@@ -7,10 +7,10 @@ import numpy as np
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines import tiles
-from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve, layout_for
+from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve
 from steadfit.local.engines.kernels import GAUSSIAN
 from steadfit.local.engines.neighbours import kth_squared_distance
-from steadfit.local.engines.normal_equations import BATCH
+from steadfit.local.engines.normal_equations import BATCH, layout_for
 from steadfit.local.engines.problem import Problem, Queries, Results, Training
 from steadfit.local.engines.tree import arrange
 
@@ -63,7 +63,7 @@ def fit_tiled(
     results: Results,
 ) -> int:
     """Fill in the results, from rows whose leaves have these boxes. Returns how many failed."""
-    layout = layout_for(problem, len(training.design))
+    layout = layout_for(problem.polynomial, len(training.y), len(training.design))
     gather = partial(
         tiles.gather,
         training,
