@@ -9,7 +9,15 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadfit._base.inputs import Floats, as_matrix, as_vector, positive, require_finite, whole
+from steadfit._base.inputs import (
+    Floats,
+    as_matrix,
+    as_vector,
+    positive,
+    require_aligned,
+    require_finite,
+    whole,
+)
 from steadfit._base.jit import compiled
 from steadfit._base.lanes import WIDTH, load, prefetch, spread, store, total
 from steadfit._base.products import scratch
@@ -49,6 +57,7 @@ def gradient_descent(
     RuntimeWarning
         When the cost ends above where it began.
     """
+    require_aligned(X=X, y=y)
     names, X = getattr(X, "columns", None), as_matrix(X, "X", check_finite=False)
     rows, columns = X.shape
     y = as_vector(y, "y", rows)

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack, lstsq, solve_triangular
 
-from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, positive, require_finite
+from steadfit._base.inputs import (
+    Floats,
+    as_matrix,
+    as_vector,
+    as_weights,
+    positive,
+    require_aligned,
+    require_finite,
+)
 from steadfit._base.threads import map_chunks, serial_blas
 
 _BLOCK_VALUES = 1 << 15  # A block of rows is factorised while it is in cache.
@@ -32,6 +40,7 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
     -------
     array of shape (d,)
     """
+    require_aligned(X=X, y=y, weights=weights)
     names, X = getattr(X, "columns", None), as_matrix(X, "X", check_finite=False)
     rows, columns = X.shape
     y, roots = as_vector(y, "y", rows), np.sqrt(as_weights(weights, "weights", rows))

@@ -36,7 +36,7 @@ Layout = tuple[Floats, int, Integers, Floats, Floats]
 BLOCK = 256
 #: Lines are padded to a multiple of this many values, and a block to a multiple of 4 lines.
 STRIP = 4 * WIDTH
-_LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache sets.
+LINE = BLOCK + 8  # Lines a power of two apart would compete for the same cache sets.
 #: A y beyond this many of its units is so large that its rounding could hide the other rows.
 FAR = 1e3
 _ROUNDING = 8 * EPSILON  # How near to a far y, as a share of it, a fit can be sure to come.
@@ -50,21 +50,20 @@ def weights_at(weights: Floats, i: int, left: int) -> Lanes:
     return load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
 
 
-@inner
-def _fill(layout: Layout, start: int, count: int, terms: int, block: Floats) -> None:
-    """Set `block` to the z of `count` rows from `start`."""
+@compiled
+def fill(layout: Layout, start: int, count: int, terms: int, block: Floats) -> None:
+    """Set `block[:terms, :count]` to the z of `count` rows from `start`."""
     flat, step, offsets, shifts, multipliers = layout
-    top, begin = terms - len(offsets), start * step
+    top, begin, line = terms - len(offsets), start * step, block.shape[1]
     for i in range(0, count * top, WIDTH):
-        store(block, i, 1.0)
-    if step == 1:
-        for j in range(len(offsets)):
-            centre, gain, offset = shifts[0, j], shifts[1, j], begin + offsets[j]
-            for i in range(0, count, WIDTH):
-                prefetch(flat, offset + i + BLOCK)
-                values = (load_first(flat, offset + i, count - i) - centre) * gain
-                store_first(block, (top + j) * _LINE + i, values, count - i)
-    for top_row in range(0, 0 if step == 1 else count, STRIP):
+        store_first(block, i, 1.0, count - i)
+    for j in range(len(offsets) if step == 1 else 0):  # Each column is a run in memory.
+        centre, gain, offset = shifts[0, j], shifts[1, j], begin + offsets[j]
+        for i in range(0, count, WIDTH):
+            prefetch(flat, offset + i + BLOCK)
+            values = (load_first(flat, offset + i, count - i) - centre) * gain
+            store_first(block, (top + j) * line + i, values, count - i)
+    for top_row in range(0, 0 if step == 1 else count, STRIP):  # Squares are transposed.
         j = ahead = 0
         while j < len(offsets):
             run = min(WIDTH, len(offsets) - j)  # The columns that lie side by side.
@@ -78,14 +77,15 @@ def _fill(layout: Layout, start: int, count: int, terms: int, block: Floats) -> 
                 corner = begin + i * step + offsets[j]
                 for values in load_columns(flat, corner, step, count - i, run):
                     if k < np.uint64(j + run):
-                        line = np.int64(k) + top
-                        store(block, line * _LINE + i, (values - shifts[0, k]) * shifts[1, k])
+                        at = (np.int64(k) + top) * line + i
+                        store_first(block, at, (values - shifts[0, k]) * shifts[1, k], count - i)
                     k += np.uint64(1)
             j += run
     for j in range(terms if len(multipliers) else 0):
         for i in range(0, count, WIDTH):
-            factors = load_first(multipliers, start + i, count - i)
-            store(block, j * _LINE + i, load(block, j * _LINE + i) * factors)
+            at, left = j * line + i, count - i
+            values = load_first(block, at, left) * load_first(multipliers, start + i, left)
+            store_first(block, at, values, left)
 
 
 @inner
@@ -211,12 +211,12 @@ def loss_pass(
     `sums` gets the totals of `score_rows`, Σwψz and, with the lower triangle of `gram`, Σwψ′uz.
     """
     terms = len(theta)
-    block, factors = scratch(terms + 3, _LINE), scratch(4, BLOCK)
+    block, factors = scratch(terms + 3, LINE), scratch(4, BLOCK)
     fitted, gradient, cross = factors[3], sums[TOTALS : TOTALS + terms], sums[TOTALS + terms :]
     for start in range(0, len(y), BLOCK):
         stop = min(start + BLOCK, len(y))
         count = stop - start
-        _fill(layout, start, count, terms, block)
+        fill(layout, start, count, terms, block)
         combine_lines(block, count, theta, fitted)
         if not len(sums):
             for i in range(0, count, WIDTH):
@@ -247,10 +247,10 @@ def moments_pass(
 ) -> None:
     """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
     terms = products.shape[1]
-    block, values = scratch(terms + 3, _LINE), scratch(1, BLOCK)[0]
+    block, values = scratch(terms + 3, LINE), scratch(1, BLOCK)[0]
     for start in range(0, rows, BLOCK):
         count = min(BLOCK, rows - start)
-        _fill(layout, start, count, terms, block)
+        fill(layout, start, count, terms, block)
         for k in range(len(factors)):
             at = k * factors.shape[1] + begin + start
             for i in range(0, BLOCK, WIDTH):
@@ -267,14 +267,14 @@ def moments_pass(
 def groups_pass(layout: Layout, factors: Floats, codes: Integers, sums: Floats) -> None:
     """Add each row's v·z to the line of `sums` that its code names."""
     terms = sums.shape[1]
-    block = scratch(terms + WIDTH, _LINE)
+    block = scratch(terms + WIDTH, LINE)
     for start in range(0, len(codes), BLOCK):
         count = min(BLOCK, len(codes) - start)
-        _fill(layout, start, count, terms, block)
+        fill(layout, start, count, terms, block)
         for top in range(0, count, WIDTH):
             for j in range(0, terms, WIDTH):
                 i = start + top
-                for z in load_columns(block, j * _LINE + top, _LINE, WIDTH, WIDTH):
+                for z in load_columns(block, j * LINE + top, LINE, WIDTH, WIDTH):
                     if i < start + count:
                         at = codes[i] * terms + j
                         so_far = load_first(sums, at, terms - j)
@@ -289,22 +289,22 @@ def leverage_pass(layout: Layout, inverse: Floats, least: float, leverages: Floa
     Gershgorin's theorem bounds it by a weighted sum of the squares of z, which is cheap.
     """
     terms = len(inverse)
-    block, values, caps = scratch(terms, _LINE), scratch(1, BLOCK)[0], scratch(1, terms)[0]
+    block, values, caps = scratch(terms, LINE), scratch(1, BLOCK)[0], scratch(1, terms)[0]
     for j in range(terms):
         for k in range(terms):
             caps[j] += abs(inverse[j, k]) * np.sqrt(abs(inverse[j, j] / inverse[k, k]))
     for start in range(0, len(leverages), BLOCK):
         count, most = min(BLOCK, len(leverages) - start), spread(0.0)
-        _fill(layout, start, count, terms, block)
+        fill(layout, start, count, terms, block)
         for i in range(0, count, 2 * WIDTH):
             a = b = spread(0.0)
             for j in range(terms):
-                left, right = load(block, j * _LINE + i), load(block, j * _LINE + i + WIDTH)
+                left, right = load(block, j * LINE + i), load(block, j * LINE + i + WIDTH)
                 a, b = a + caps[j] * left * left, b + caps[j] * right * right
             most = max(most, max(a, b))
         for j in range(terms if highest(most) > least else 0):
             combine_lines(block, count, inverse[j], values)
             for i in range(0, count, WIDTH):
-                share = load(values, i) * load(block, j * _LINE + i)
+                share = load(values, i) * load(block, j * LINE + i)
                 so_far = load_first(leverages, start + i, count - i)
                 store_first(leverages, start + i, so_far + share, count - i)

@@ -75,6 +75,12 @@ class Coordinates(NamedTuple):
         full[..., 1 + self.columns] = plain[..., self.intercept :] * self.gain[self.columns]
         return full
 
+    def coefficients(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """The slopes and the intercept of each row of `thetas`, for X and y as they were given."""
+        restored = self.restore(thetas)
+        slopes = np.ascontiguousarray(restored[..., 1:])
+        return slopes, restored[..., 0] + self.origin - slopes @ self.centre
+
     def penalty(self, alpha: float) -> Floats:
         """The P for which θᵀPθ/2 is the ridge α‖β‖²/2, in noise units.
 

@@ -1,7 +1,7 @@
 """The sums over rows for a NumPy array, which is never copied whole."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -10,13 +10,14 @@ from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.threads import map_chunks
 from steadfit.linear.data import blocks
 from steadfit.linear.data.blocks import TOTALS, Layout
+from steadfit.linear.data.coordinates import Coordinates
 from steadfit.linear.data.rows import MAX_TERMS, ONES, Index, LossSums, Rows, add
 from steadfit.linear.ridge import triangle
 from steadfit.losses import SQUARED, Loss
 
 _Sum = TypeVar("_Sum")
 _CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
-_QR_VALUES = 1 << 16  # A block of rows is factorised while it is in cache.
+_CACHED_VALUES = 1 << 16  # A block of rows that NumPy works on while it is in cache.
 _LARGEST_BALANCED = 100.0  # In its columns' spreads: a row beyond this is a gross one.
 _NO_GRAM, _NO_SUMS = np.empty((0, 0)), np.empty(0)
 
@@ -28,20 +29,13 @@ class DenseRows(Rows):
         if min(self.X.strides) < 0 or not self.X.flags.aligned:
             self.X = np.ascontiguousarray(self.X)
         X, coordinates = self.X, self.coordinates
-        terms, used = coordinates.terms, coordinates.columns
+        terms = coordinates.terms
         self._padded = max(-(-terms // 4) * 4, 4)
         self.is_wide = terms > max(MAX_TERMS, self.count)
         chunks = -(-self.count // max(_CHUNK_VALUES // (terms + 4), 8 * terms, blocks.BLOCK))
         chunks += chunks % 2 * (chunks > 1)  # With an odd number, one thread of two would wait.
         self._chunk = -(-self.count // max(chunks, 1))
-        step, across = X.strides[0] // 8, X.strides[1] // 8
-        if X.flags.forc:
-            flat = X.ravel("K")
-        else:
-            flat = as_strided(X, ((len(X) - 1) * step + (X.shape[1] - 1) * across + 1,), (8,))
-        shifts = np.array([coordinates.centre[used], coordinates.gain[used]])
-        multipliers = ONES if self.multipliers is None else frozen(self.multipliers)
-        self._layout: Layout = frozen(flat), step, used * across, shifts, multipliers
+        self._layout = _layout(X, self.multipliers, coordinates, coordinates.columns)
         self._is_one_chunk = self.count <= self._chunk and coordinates.basis is None
 
     def _map(self, work: Callable[[Layout, slice], _Sum], size: int = 0) -> list[_Sum]:
@@ -61,10 +55,42 @@ class DenseRows(Rows):
         return map_chunks(run, self.count, max(size, self._chunk))
 
     def design(self, index: Index) -> Floats:
-        Z = self.coordinates.design(self.X[index])
-        if self.multipliers is not None:
-            Z *= self.multipliers[index, None]
-        return Z
+        X, coordinates = self.X, self.coordinates
+        is_gathered = X.flags.c_contiguous and not isinstance(index, slice)
+        X = X.take(index, axis=0) if is_gathered and index.dtype != bool else X[index]
+        multipliers = None if self.multipliers is None else self.multipliers[index]
+        lines = np.empty((coordinates.terms, len(X)))
+        layout = _layout(X, multipliers, coordinates, coordinates.columns)
+        blocks.fill(layout, 0, len(X), len(lines), lines)
+        return lines.T if coordinates.basis is None else (coordinates.basis.T @ lines).T
+
+    def fill_panel(self, terms: Integers, panel: Floats) -> None:
+        coordinates = self.coordinates
+        used = coordinates.columns[terms[coordinates.intercept :] - coordinates.intercept]
+        layout = _layout(self.X, self.multipliers, coordinates, used)
+        for block, start in zip(panel, range(0, self.count, blocks.BLOCK), strict=True):
+            blocks.fill(layout, start, min(blocks.BLOCK, self.count - start), len(terms), block)
+
+    def sparse_columns(self, terms: Integers) -> Any:
+        from scipy import sparse
+
+        coordinates = self.coordinates
+        used = coordinates.columns[terms[coordinates.intercept :] - coordinates.intercept]
+        lines = np.empty((len(terms), self.count))
+        layout = _layout(self.X, self.multipliers, coordinates, used)
+        blocks.fill(layout, 0, self.count, len(terms), lines)
+        return sparse.csr_array(lines).T
+
+    def products(self, factors: Floats) -> Floats:
+        coordinates, used = self.coordinates, self.coordinates.columns
+        if np.abs(coordinates.centre * coordinates.gain).max() > blocks.FAR:
+            return super().products(factors)
+        # No column is so far from zero that it must be centred first, so BLAS can read X as it is.
+        factors = factors if self.multipliers is None else factors * self.multipliers
+        total = factors.sum()
+        plain = ((factors @ self.X - total * coordinates.centre) * coordinates.gain)[used]
+        plain = np.append(total, plain) if coordinates.intercept else plain
+        return np.asarray(plain if coordinates.basis is None else plain @ coordinates.basis)
 
     def loss_sums(self, theta: Floats, loss: Loss, sigma: float, damping: float | None) -> LossSums:
         if self.is_wide and damping is not None:
@@ -133,7 +159,7 @@ class DenseRows(Rows):
         def work(start: int, stop: int) -> Floats:
             return factors[start:stop] @ self.design(slice(start, stop)) ** 2
 
-        sums: Floats = add(map_chunks(work, self.count, 64))
+        sums: Floats = add(map_chunks(work, self.count, _CACHED_VALUES // self._padded + 8))
         return sums
 
     def triangle(self, balanced: bool) -> Floats:
@@ -149,4 +175,18 @@ class DenseRows(Rows):
             return triangle([Z])
 
         terms = self.coordinates.terms
-        return triangle(map_chunks(work, self.count, max(_QR_VALUES // (terms + 1), 8 * terms)))
+        return triangle(map_chunks(work, self.count, max(_CACHED_VALUES // (terms + 1), 8 * terms)))
+
+
+def _layout(
+    X: Floats, multipliers: Floats | None, coordinates: Coordinates, used: Integers
+) -> Layout:
+    """How compiled code reads the `used` columns of X, whose strides are not negative."""
+    step, across = X.strides[0] // 8, X.strides[1] // 8
+    if X.flags.forc:
+        flat = X.ravel("K")
+    else:
+        flat = as_strided(X, ((len(X) - 1) * step + (X.shape[1] - 1) * across + 1,), (8,))
+    shifts = np.array([coordinates.centre[used], coordinates.gain[used]])
+    factors = ONES if multipliers is None else frozen(multipliers)
+    return frozen(flat), step, used * across, shifts, factors

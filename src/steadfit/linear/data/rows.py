@@ -141,6 +141,17 @@ class Rows(ABC):
         """The z of some rows, as a dense array in Fortran order."""
 
     @abstractmethod
+    def fill_panel(self, terms: Integers, panel: Floats) -> None:
+        """Set `panel[b, j, i]` to term `terms[j]` of z in row i of block b.
+
+        The terms are in order and include any intercept. There must be no basis.
+        """
+
+    @abstractmethod
+    def sparse_columns(self, terms: Integers) -> Any:
+        """The same columns of Z as a CSC matrix."""
+
+    @abstractmethod
     def fitted(self, theta: Floats) -> Floats:
         """Zθ."""
 
@@ -159,6 +170,10 @@ class Rows(ABC):
     @abstractmethod
     def leverages(self, inverse: Floats, least: float) -> Floats:
         """zᵀ·inverse·z for each row. One that is below `least` may be given as zero."""
+
+    def products(self, factors: Floats) -> Floats:
+        """Σv·z for the `factors` v."""
+        return np.asarray(self.moments(factors[None], 0)[1][0])
 
     def loss_sums(self, theta: Floats, loss: Loss, sigma: float, damping: float | None) -> LossSums:
         """The sums for a loss and its gradient and, with a `damping`, for its Hessian."""

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._base.inputs import Floats
 from steadfit._base.partitions import is_dask
 from steadfit.linear.data.coordinates import choose_coordinates
 from steadfit.linear.data.dense_rows import DenseRows
-from steadfit.linear.data.rows import Data
+from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.data.weights import choose_weighting, tally
 
 
@@ -30,6 +31,19 @@ def as_data(
         from steadfit.linear.data.partitioned import PartitionedRows
 
         return PartitionedRows.survey(X, y, weights, intercept, weight_type, groups)
+    return as_rows(X, y, weights, intercept=intercept, weight_type=weight_type, groups=groups)
+
+
+def as_rows(
+    X: Any,
+    y: Floats,
+    weights: Floats | None = None,
+    *,
+    intercept: bool = True,
+    weight_type: str = "counts",
+    groups: Sequence[Any] = (),
+) -> Rows:
+    """`as_data` for an X in memory."""
     weighting = choose_weighting(weight_type, None if weights is None else tally(weights))
     precisions = weights if weighting.is_precision else None
     coordinates = choose_coordinates(X, y, weights, intercept, precisions)

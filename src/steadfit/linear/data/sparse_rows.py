@@ -1,5 +1,6 @@
 """The sums over rows for a sparse X, which is never made dense."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csgraph
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
 from steadfit._base.threads import map_chunks
+from steadfit.linear.data.blocks import BLOCK
 from steadfit.linear.data.rows import MAX_TERMS, Index, Rows, add
 
 _CHUNK_ENTRIES = 1 << 17  # A thread's share of a pass.
@@ -37,6 +39,17 @@ class SparseRows(Rows):
 
     def design(self, index: Index) -> Floats:
         return np.asarray(self.Z[index].toarray(order="F"))
+
+    def fill_panel(self, terms: Integers, panel: Floats) -> None:
+        entries = self.sparse_columns(terms).tocoo()
+        panel[entries.row // BLOCK, entries.col, entries.row % BLOCK] = entries.data
+
+    def sparse_columns(self, terms: Integers) -> Any:
+        return self._by_column[:, terms]
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.Z.tocsc()
 
     def fitted(self, theta: Floats) -> Floats:
         fitted = np.empty(self.count)

@@ -150,8 +150,7 @@ def _conjugate_gradients(
 
     def product(vector: Floats) -> Floats:
         vector = scaling * vector
-        weighted = (factors * rows.fitted(vector))[None]
-        return np.asarray(scaling * (rows.moments(weighted, 0)[1][0] + ridge * vector))
+        return np.asarray(scaling * (rows.products(factors * rows.fitted(vector)) + ridge * vector))
 
     matrix = LinearOperator((len(scaling),) * 2, product, dtype=np.float64)
     accuracy = max(_CG_ACCURACY * min(sigma, 1.0), _CG_BEST)
