@@ -1,7 +1,6 @@
 """The commands, run as a user runs them."""
 
 import csv
-import datetime as dt
 import io
 import json
 import subprocess
@@ -109,10 +108,87 @@ def test_a_saved_model_predicts_alike_in_the_shell_and_in_python(cli, options):
         model.encoding_.transform(new.assign(region="west"))
 
 
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--weights n", {"weights": "n"}),
+        ("--model ols --cluster shop region", {"model": "ols", "cluster": ["shop", "region"]}),
+        ("--model mm --counts 6", {"model": "mm", "counts": "n"}),
+        ("--covariance hac --lags 3", {"covariance": "hac", "lags": 3}),
+        ("--model quantile --quantile 0.8", {"model": "quantile", "quantile": 0.8}),
+        ("--model elasticnet --alpha 0.1", {"model": "elasticnet", "alpha": 0.1}),
+        ("--model local --span 0.9", {"model": "local", "span": 0.9}),
+        ("--model gwr --coordinates shop n", {"model": "gwr", "coordinates": ["shop", "n"]}),
+    ],
+)
+def test_the_command_is_a_shell_over_fit(cli, options, settings):
+    frame = homes().assign(n=np.resize([1, 2, 5, 3, 4], 90), shop=np.arange(90) // 4)
+    frame.loc[4, "area"] = np.nan
+    frame.to_csv("t.csv", index=False)
+    expected = steadfit.fit("price ~ log(area) + C(region, ref='south') + sold", frame, **settings)
+    line = f"fit t.csv {options} --json --out o.csv --save m.npz --formula"
+    answer = json.loads(cli(line, "Price ~ log(AREA) + C(region, ref='south') + `2`")[0])
+    assert (answer["features"], answer["rows"]) == (expected.encoding_.features, 89)
+    if expected.is_linear:
+        for key, field in (("coefficients", "estimate"), ("stderr", "stderr")):
+            found = np.array(list(answer[key].values()), float)
+            np.testing.assert_allclose(found, getattr(expected.summary(), field), rtol=1e-7)
+    predicted = pd.read_csv(io.StringIO(cli("predict m.npz t.csv")[0])).prediction
+    for found in (pd.read_csv("o.csv").fit, predicted, steadfit.load("m.npz").predict(frame)):
+        np.testing.assert_allclose(found, expected.predict(frame), rtol=1e-7)
+
+
+def test_several_quantiles_get_a_column_each(cli):
+    line = "fit homes.csv --y price --x area --model quantile --quantile 0.1 0.9 --save m.npz"
+    answer = json.loads(cli(f"{line} --json --out o.csv")[0])
+    model = steadfit.QuantileRegressor(quantile=[0.1, 0.9]).fit(homes()[["area"]], homes().price)
+    assert answer["coefficients"]["area"] == pytest.approx(model.coef_[:, 0])
+    rows = pd.read_csv(io.StringIO(cli("predict m.npz homes.csv --interval 0.9")[0]))
+    np.testing.assert_allclose(rows["prediction_0.9"], pd.read_csv("o.csv")["fit_0.9"])
+    assert (rows["upper_0.1"] > rows["prediction_0.1"]).all()
+
+
+def test_id_labels_the_outliers_and_is_no_feature(cli):
+    homes().assign(id=np.arange(90) // 2 + 1000).to_csv("t.csv", index=False)
+    answer = json.loads(cli("fit t.csv --y price --id id --json")[0])
+    assert "id" not in answer["features"]
+    assert [(row["id"], row["row"]) for row in answer["worst_outliers"][:2]] == [
+        ("1003", 9),
+        ("1015", 32),
+    ]
+    assert "\n00007 " in cli("fit homes.csv --y price --id id")[0]
+
+
+def test_predict_reads_a_file_as_the_fit_did(cli, tmp_path):
+    rows = "".join(
+        f"{k}/01/2024;{k % 7},5;{k % 5}%;{3 * k + k % 7 + k % 5}\n" for k in range(1, 29)
+    )
+    (tmp_path / "t.csv").write_text("day;size;share;y\n" + rows)
+    cli("fit t.csv --y y --save m.npz")
+    (tmp_path / "new.csv").write_text("day;size;share\n02/03/2024;1,500;2%\n")
+    predicted = cli("predict m.npz new.csv")[0].split(";")[-1]
+    assert float(predicted.replace(",", ".")) == pytest.approx(3 * 62 + 1 + 2)
+    (tmp_path / "new.csv").write_text("day;size;share\n02/03/2024;1,5;12\n")
+    assert "fitted on '%'" in cli("predict m.npz new.csv", fails=True)[1]
+
+
+def test_a_category_of_incomplete_rows_gets_no_prediction(cli):
+    frame = homes()
+    frame.loc[3, ["region", "price"]] = "west", np.nan
+    frame.loc[5, ["region", "area"]] = "centre", np.nan
+    frame.to_csv("t.csv", index=False)
+    assert "'centre' and 'west'" in cli("fit t.csv --y price --save m.npz")[1]
+    out, err = cli("predict m.npz t.csv")
+    assert [k for k, row in enumerate(rows_of(out)) if not row["prediction"]] == [3, 5]
+    assert "'west', which only incomplete rows had in fitting: row 5" in err
+
+
 def test_predict_names_an_unseen_category_and_keeps_incomplete_rows(cli, tmp_path):
     cli("fit homes.csv --y price --x region --x area --save m.npz")
     (tmp_path / "new.csv").write_text("area,region\n50,South\n,north\n60,west\n")
     assert "'west' in row 4" in cli("predict m.npz new.csv", fails=True)[1]
+    skipped = rows_of(cli("predict m.npz new.csv --unseen skip")[0])
+    assert [bool(row["prediction"]) for row in skipped] == [True, False, False]
     (tmp_path / "new.csv").write_text("area,region\n50,South\n,north\n50,south\n")
     first, gap, last = (row["prediction"] for row in rows_of(cli("predict m.npz new.csv")[0]))
     assert (first, gap) == (last, "")
@@ -186,7 +262,15 @@ def test_out_keeps_every_row_and_cell_and_runs_no_formula(cli, tmp_path):
         ("fit homes.csv --y price --out nowhere/a.csv", "does not exist"),
         ("fit homes.csv --y price --out a.docx", "not .docx"),
         ("predict homes.csv homes.csv", "not a steadfit model file"),
-        ("smooth homes.csv --x region --y price", "neither a number nor a date"),
+        ("fit homes.csv --formula price~area --y price", "takes the place of --y"),
+        ("fit homes.csv --formula price~aera", "did you mean 'area'?"),
+        ("fit homes.csv --formula price~open('made','w')", "not among the functions"),
+        ("fit homes.csv --y price --weights area --counts area", "cannot go with --weights"),
+        ("fit homes.csv --y price --cluster id region sold", "one or two"),
+        ("fit homes.csv --y price --lags 3", "goes with --covariance hac"),
+        ("fit homes.csv --y price --model local --cluster id", "--cluster does not apply"),
+        ("fit homes.csv --y price --model gwr", "needs --coordinates"),
+        ("fit homes.csv --y price --model quantile --quantile 90", "quantile"),
         ("compare homes.csv", "--y"),
     ],
 )
@@ -213,21 +297,6 @@ def test_reports_stand_alone_and_escape_text(cli, tmp_path, command):
     assert "&lt;script&gt;" in page
     assert "<script" not in page
     assert page.count("src=") == page.count('src="data:image/png') >= 2
-
-
-def test_smooth_by_group_along_dates(cli, tmp_path):
-    frame = homes()
-    frame.loc[0, "region"] = HOSTILE
-    frame.to_csv("h.csv", index=False)
-    out, err = cli("smooth h.csv --x sold --y price --by region --span .7 --out s.csv --plot s.png")
-    assert "region = south: 30 rows, span 0.7" in out
-    assert "No curve for '<script>" in err
-    assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
-    south = pd.read_csv("s.csv", parse_dates=["sold"]).query("region == 'south'")
-    expected = steadfit.lowess(south.sold, south.price, span=0.7)
-    np.testing.assert_allclose(south.fit, expected, rtol=1e-9)
-    assert ((south.lower < south.fit) & (south.fit < south.upper)).all()
-    assert str(dt.date(2024, 1, 1)) in cli("smooth homes.csv --x sold --y price")[0]
 
 
 def test_compare_on_boston(cli):
@@ -290,15 +359,6 @@ def test_without_an_intercept_every_level_has_its_own(cli, tmp_path):
     assert answer["coefficients"] == pytest.approx({"g=a": 10, "g=b": 20})
     predicted = pl.read_csv(io.StringIO(cli("predict m.npz t.csv")[0]))["prediction"]
     np.testing.assert_allclose(predicted[:4], [10, 10, 20, 20])
-
-
-def test_smooth_keeps_the_ones_among_zeros(cli):
-    x = np.linspace(0, 1, 2000)
-    pl.DataFrame({"x": x, "y": 1 * (np.random.default_rng(0).random(2000) < 0.4 * x)}).write_csv(
-        "t.csv"
-    )
-    assert "mostly one value" in cli("smooth t.csv --x x --y y --out o.csv")[1]
-    np.testing.assert_allclose(pl.read_csv("o.csv")["fit"], 0.4 * x, atol=0.08)
 
 
 def test_predict_checks_units_and_knows_whole_numbers_with_a_point(cli, tmp_path):

@@ -168,10 +168,11 @@ def regression_table(
 
 def _columns(fits: Any) -> list[tuple[str, Fit]]:
     """A heading and a fit for each column."""
-    if not isinstance(fits, Mapping):
+    is_named = isinstance(fits, Mapping)
+    if not is_named:
         fits = fits if isinstance(fits, Iterable) and not isinstance(fits, str) else [fits]
         fits = {f"({place})": fit for place, fit in enumerate(fits, 1)}
-    columns = []
+    columns: list[tuple[str, Fit]] = []
     for heading, fit in fits.items():
         if entry_of(fit):
             fit._require_fitted()
@@ -180,7 +181,9 @@ def _columns(fits: Any) -> list[tuple[str, Fit]]:
         if not (isinstance(fit, Fit) and fit.is_linear):
             kind = fit.title if isinstance(fit, Fit) else type(fit).__name__
             raise InputError(f"regression_table takes linear fits, and {heading} is {kind}.")
-        columns += [(str(heading), each) for each in fit.split().values()]
+        for suffix, each in fit.split().items():
+            own = f"{heading}{suffix.replace('_', ' ')}" if is_named else f"({len(columns) + 1})"
+            columns.append((own, each))
     if not columns:
         raise InputError("regression_table needs at least one fit.")
     return columns

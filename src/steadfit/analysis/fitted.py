@@ -68,8 +68,7 @@ class Fit:
         check_request(level)
         if self.is_linear:
             rows = self.training and _RowNames(self.training.layout, self.training.rows)
-            has_labels = hasattr(self.model, "wald_test")  # TEMPORARY
-            summary = self.model.summary(level, **{"labels": rows} if has_labels else {})
+            summary = self.model.summary(level, labels=rows)
         elif hasattr(self.model, "summary"):
             summary = self.model.summary(level)
         else:

@@ -23,6 +23,10 @@ def code_terms(
     coded = []
     for factors in terms:
         crossed = [place for place in factors if place in categories]
+        if not crossed:
+            coded.append(Term(factors, (tuple((k, False) for k in factors),)))
+            spanned.add(frozenset(factors))
+            continue
         if len(crossed) > MAX_CROSSED:
             raise InputError(f"A term may cross up to {MAX_CROSSED} categories.")
         numbers = frozenset(factors).difference(crossed)

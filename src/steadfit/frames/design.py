@@ -18,7 +18,7 @@ from steadfit.frames.encoding import Column, Encoding, Factor, Term, evaluate
 from steadfit.frames.expression import Expression
 from steadfit.frames.formula import Formula
 from steadfit.frames.rows import CompleteRows
-from steadfit.frames.values import Labels, to_labels, to_numbers
+from steadfit.frames.values import Labels, to_groups, to_labels, to_numbers
 
 MAX_FEATURES = 5_000
 MAX_CATEGORY_CELLS = 500_000_000  # Rows × the features that categories become: 4 GB.
@@ -65,8 +65,9 @@ def build_design(
     used = list(dict.fromkeys([*formula.columns, *coordinates]))
     table.load(map(table.find, [*used, *formula.target.columns, *named]))
     weight = None if weights is None else table.numbers(weights, "The array of weights")
+    called = "The cluster column"
     groups = {
-        _name_of(each, f"cluster {place}"): table.labels(each, "The array of clusters")
+        _name_of(each, f"cluster {place}"): to_groups(table.get(each, called), called)
         for place, each in enumerate(clusters, 1)
     }
     more: dict[str, Any] = {} if weight is None else {quote(_name_of(weights, "weights")): weight}
@@ -84,7 +85,7 @@ def build_design(
     terms, has_intercept = _terms(formula, factors, len(coordinates))
     needed = [columns[name] for name in used]
     encoding = Encoding(needed, formula.target.name, factors, terms, formula.text)
-    _check_features(encoding, len(y), formula)
+    _check_features(encoding, len(y))
     notes += _notes(encoding)
     X = encoding.fill([values for _, values in learnt], len(y))
     weight = None if weight is None else _checked_weights(np.array(rows.narrow(weight)), rows)
@@ -189,7 +190,7 @@ def _terms(formula: Formula, factors: list[Factor], extra: int) -> tuple[list[Te
     return [Term((), ((),))], False  # A model needs a feature, so the intercept is one.
 
 
-def _check_features(encoding: Encoding, rows: int, formula: Formula) -> None:
+def _check_features(encoding: Encoding, rows: int) -> None:
     factors, total, dummies = encoding.factors, 0, 0
     for block in (block for term in encoding.terms for block in term.blocks):
         width = encoding.width(block)
@@ -211,11 +212,11 @@ def _check_features(encoding: Encoding, rows: int, formula: Formula) -> None:
     if not total:
         name = quote(factors[0].expression.name)
         raise InputError(f"Every row has the same {name}: choose another column.")
-    own = [
-        name for term in encoding.terms[: len(formula.terms)] for name in encoding.features_of(term)
-    ]
-    if len(set(own)) < len(own):
-        raise InputError(f"Two features would be called {quote(Counter(own).most_common()[0][0])}.")
+    names = encoding.features
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Two features would be called {quote(Counter(names).most_common()[0][0])}."
+        )
 
 
 def _notes(encoding: Encoding) -> list[str]:

@@ -7,6 +7,7 @@ are codes into a list of levels. No library is imported that the column does not
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -36,7 +37,12 @@ Values = np.ndarray | Labels
 
 def library_of(data: Any) -> str:
     """The package that a table's or a column's class, or its base class, comes from."""
-    packages = (base.__module__.partition(".")[0] for base in type(data).__mro__)
+    return _library_of_class(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _library_of_class(kind: type) -> str:
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), "")
 
 
@@ -92,6 +98,13 @@ def to_labels(column: Any, name: str) -> Labels:
     return _labelled(*_factorize(_plain(column, name), name))
 
 
+def to_groups(column: Any, name: str) -> Labels:
+    """`to_labels` for a caller who needs only the codes. Numbers are spared their text."""
+    codes, distinct, is_ordered = _factorize(_plain(column, name), name)
+    is_plain = not is_ordered and set(map(type, distinct)) <= {int, float}
+    return Labels(codes, ()) if is_plain else _labelled(codes, distinct, is_ordered)
+
+
 def is_missing(values: Values) -> Booleans:
     """Which rows have no value."""
     return np.asarray(values.codes < 0 if isinstance(values, Labels) else np.isnan(values))
@@ -130,7 +143,7 @@ def _plain(column: Any, name: str) -> Any:
     if library == "pandas" and column.ndim == 1:
         dtype = column.dtype
         if isinstance(dtype, np.dtype):
-            return column if dtype.kind == "O" else column.to_numpy()
+            return column if dtype.kind == "O" else column.values
         if not hasattr(dtype, "pyarrow_dtype"):
             return _times(column, name) if dtype.kind == "M" or hasattr(dtype, "freq") else column
         column, library = getattr(column, "array", column).__arrow_array__(), "pyarrow"

@@ -7,8 +7,9 @@ from typer import BadParameter, Context, Option
 from steadfit.cli.options.reading import reads_table_with_categories
 from steadfit.cli.options.settings import takes_settings
 from steadfit.cli.options.shared import File, Json, Level, Out, Report, X, columns, command, option
+from steadfit.registry import MODELS
 
-_Model = Literal["huber", "mm", "quantile", "ols", "elasticnet", "local", "gwr"]
+_Model = Literal[*MODELS]  # type: ignore[valid-type]
 
 
 @reads_table_with_categories

@@ -1,0 +1,339 @@
+"""`fit` on the tables that people have."""
+
+import io
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import statsmodels.formula.api as smf
+
+import steadfit
+
+FORMULA = "price ~ log(area) * town + sold + poly(age, 2)"
+
+
+def homes(rows=150):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "area": rng.uniform(40, 200, rows),
+            "age": rng.integers(0, 90, rows),
+            "town": rng.choice(["York", "Bath", "Leeds"], rows),
+            "sold": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.permutation(rows), "D"),
+            "agent": rng.integers(25, size=rows),
+            "n": rng.integers(1, 4, rows),
+            "lon": rng.uniform(-2, 0, rows),
+            "lat": rng.uniform(51, 54, rows),
+        }
+    )
+    noise = 8 * rng.standard_t(3, rows)
+    frame["price"] = 100 * np.log(frame.area) + 30 * (frame.town == "York") + noise
+    return frame.set_axis([f"h{k}" for k in rng.permutation(rows)])
+
+
+def with_gaps():
+    frame = homes()
+    frame.iloc[3, frame.columns.get_loc("area")] = np.nan
+    frame.iloc[8, frame.columns.get_loc("town")] = None
+    frame.iloc[9, frame.columns.get_loc("sold")] = pd.NaT
+    frame.iloc[20, frame.columns.get_indexer(["town", "price"])] = ["Hull", np.nan]
+    return frame
+
+
+GAPS = [3, 8, 9, 20]
+
+
+def test_it_is_the_estimator_on_the_obvious_matrix():
+    frame = homes()
+    result = steadfit.fit("price ~ area * town + sold", frame, epsilon=1.5)
+    leeds, york, days = frame.town == "Leeds", frame.town == "York", frame.sold.dt.day_of_year - 1
+    X = np.c_[frame.area, leeds, york, days, frame.area * leeds, frame.area * york]
+    expected = steadfit.HuberRegressor(epsilon=1.5).fit(X, frame.price).summary()
+    summary = result.summary()
+    assert summary.names[2:] == [
+        *("town=Leeds", "town=York", "sold", "area:town=Leeds", "area:town=York")
+    ]
+    np.testing.assert_allclose(summary.estimate, expected.estimate, rtol=1e-8)
+    np.testing.assert_allclose(summary.stderr, expected.stderr, rtol=1e-8)
+    assert isinstance(result.estimator, steadfit.HuberRegressor)
+    features = result.encoding_.transform(frame)
+    for predicted in (result.estimator.predict(features), result.predict(features)):
+        np.testing.assert_allclose(predicted, result.predict(frame), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("convert", "kind"),
+    [
+        (pl.from_pandas, pl.DataFrame),
+        (lambda frame: pl.from_pandas(frame).lazy(), pl.DataFrame),
+        (lambda frame: pa.table(frame, None), pa.Table),
+        (lambda frame: frame.to_dict("list"), pd.DataFrame),
+        (lambda frame: frame.convert_dtypes(), pd.DataFrame),
+    ],
+    ids=["polars", "lazy", "pyarrow", "dict", "nullable"],
+)
+def test_every_kind_of_table_gives_the_same_fit(convert, kind):
+    frame = with_gaps().drop(index=with_gaps().index[20])
+    expected = steadfit.fit(FORMULA, frame, weights="n", cluster="agent")
+    result = steadfit.fit(FORMULA, convert(frame), weights="n", cluster="agent")
+    assert result.summary().names == expected.summary().names
+    np.testing.assert_allclose(result.summary().stderr, expected.summary().stderr, rtol=1e-10)
+    np.testing.assert_allclose(result.predict(convert(frame)), expected.predict(frame), rtol=1e-10)
+    assert type(result.diagnostics()) is kind
+
+
+def test_incomplete_rows_are_dropped_and_counted_and_results_line_up():
+    frame = with_gaps()
+    result, rest = steadfit.fit(FORMULA, frame), frame.drop(index=frame.index[GAPS])
+    clean, notes = steadfit.fit(FORMULA, rest), " ".join(result.summary().notes)
+    np.testing.assert_allclose(result.summary().estimate, clean.summary().estimate, rtol=1e-12)
+    assert "Dropped 4 rows" in notes
+    assert frame.index[3] in notes
+    assert "'Hull'" in notes
+
+    diagnostics = result.diagnostics()
+    assert diagnostics.index.equals(frame.index)
+    assert list(diagnostics) == [
+        *("fit", "residual", "standardised", "weight", "leverage", "distance", "outlier")
+    ]
+    assert diagnostics.iloc[GAPS].isna().all(axis=None)
+    np.testing.assert_allclose(diagnostics.residual[rest.index], rest.price - clean.predict(rest))
+    assert len(frame[diagnostics.outlier]) == result.summary().n_outliers > 0
+    with pytest.warns(UserWarning, match="'Hull', which only incomplete rows had"):
+        np.testing.assert_allclose(result.predict(frame), diagnostics.fit)
+
+
+def test_predict_takes_raw_rows_and_names_an_unseen_level():
+    frame = homes()
+    result = steadfit.fit(FORMULA, frame)
+    new = frame.iloc[[5, 2, 7], ::-1].drop(columns="price").assign(remark="x")
+    np.testing.assert_allclose(result.predict(new), result.predict(frame)[[5, 2, 7]], rtol=1e-12)
+    np.testing.assert_allclose(result.predict(new.iloc[0].to_dict()), result.predict(new)[:1])
+    assert result.predict(new[:0]).shape == (0,)
+    assert np.isnan(result.predict(new.assign(sold=None))).all()
+
+    new["town"] = [new.town.iloc[0], "Hull", None]
+    with pytest.raises(ValueError, match=r"not seen 'Hull' in the column 'town'.*unseen="):
+        result.predict(new)
+    with pytest.warns(UserWarning, match="1 row whose 'town' is 'Hull'"):
+        interval = result.predict_interval(new, unseen="skip")
+    assert np.isnan(interval).tolist() == [[False, True, True]] * 4
+    with pytest.warns(UserWarning, match=r"'log\(area\)' is not finite"):
+        assert np.isnan(result.predict(frame[:2].assign(area=[-1, 1]))).tolist() == [True, False]
+    with pytest.raises(ValueError, match="'sold' must hold dates, not numbers"):
+        result.predict(new.assign(sold=3))
+    with pytest.raises(ValueError, match="no column 'age'"):
+        result.predict(new.drop(columns="age"))
+
+
+def test_a_categorical_sets_the_baseline_and_its_unused_levels_go():
+    frame = homes()
+    frame["town"] = pd.Categorical(frame.town, ["Hull", "York", "Leeds", "Bath"])
+    result = steadfit.fit("price ~ town", frame)
+    assert result.summary().names == ["intercept", "town=Leeds", "town=Bath"]
+    np.testing.assert_allclose(result.predict(homes()), result.predict(frame))
+
+
+@pytest.mark.parametrize("model", ["huber", "mm", "ols", "quantile"])
+def test_counts_are_repeats_and_weights_are_precisions(model):
+    def table(frame, **options):
+        summary = steadfit.fit("price ~ log(area) + town", frame, model=model, **options).summary()
+        return np.array([summary.estimate, summary.stderr])
+
+    frame = homes().reset_index(drop=True)
+    repeated = table(frame.loc[frame.index.repeat(frame.n)])
+    np.testing.assert_allclose(table(frame, counts="n")[0], repeated[0], rtol=1e-5)
+    np.testing.assert_allclose(
+        table(frame, weights=1000 * frame.n), table(frame, weights="n"), 1e-5
+    )
+    np.testing.assert_allclose(table(frame, weights=np.full(150, 100)), table(frame), rtol=1e-5)
+
+
+def test_least_squares_and_its_tests_are_statsmodels():
+    frame = homes()
+    formula = "price ~ area * town + age"
+    result = steadfit.fit(formula, frame, model="ols", covariance="classical", weights="n")
+    theirs = smf.wls(formula, frame, weights=frame.n).fit()
+    np.testing.assert_allclose(result.predict(frame), theirs.fittedvalues, rtol=1e-10)
+    for ours, spelled in {
+        "town": "town[T.Leeds] = 0, town[T.York] = 0",
+        "town:area": "area:town[T.Leeds], area:town[T.York]",
+        "town=York": "town[T.York]",
+        "town=York = town=Leeds": "town[T.York] = town[T.Leeds]",
+        "area = age, intercept = 300": "area = age, Intercept = 300",
+        "2*(area + `area:town=York`) - age/2=1.5": "2*area + 2*area:town[T.York] - 0.5*age = 1.5",
+        "area = age = 0": "area = 0, age = 0",
+    }.items():
+        found, expected = result.test(ours), theirs.f_test(spelled)
+        assert found.df == (expected.df_num, expected.df_denom)
+        np.testing.assert_allclose(
+            [found.statistic, found.p], [expected.fvalue, expected.pvalue], 1e-6
+        )
+
+
+def test_a_term_is_found_however_it_is_spaced_or_wrapped():
+    result = steadfit.fit("price ~ poly(age, 2) + C(town, ref='York') + I(area**2)", homes())
+    assert result.test("poly(age,2)") == result.test("poly(age, 2)[1], poly(age, 2)[2]")
+    assert result.test("town") == result.test("C(town, ref='York')")
+    assert result.test("I(area ** 2)").df[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "message"),
+    [
+        ("rooms", "no term or coefficient 'rooms'"),
+        ("town=Bath", "'town=Bath', and a baseline has none"),
+        ("area * age = 0", "not a list of linear restrictions"),
+        ("area = area", "must restrict some coefficient"),
+        ("__import__('os')", "no term or coefficient"),
+        ("", "A hypothesis is"),
+    ],
+)
+def test_a_hypothesis_that_makes_no_sense_is_refused(hypothesis, message):
+    with pytest.raises(ValueError, match=message):
+        steadfit.fit("price ~ area + age + town", homes()).test(hypothesis)
+
+
+def test_clusters_are_names_or_arrays_and_leave_the_dot():
+    frame = homes()[["price", "area", "agent", "town", "n"]]
+
+    def errors(cluster):
+        return steadfit.fit("price ~ area", frame, cluster=cluster).summary().stderr
+
+    expected = steadfit.HuberRegressor().fit(frame[["area"]], frame.price, groups=frame.agent)
+    for cluster in ("agent", ["agent"], frame.agent, [f"a{k}" for k in frame.agent]):
+        np.testing.assert_allclose(errors(cluster), expected.summary().stderr, rtol=1e-9)
+    for cluster in (["agent", frame.town.to_numpy()], frame[["agent", "town"]]):
+        np.testing.assert_allclose(errors(cluster), errors(("agent", "town")), rtol=1e-9)
+    result = steadfit.fit("price ~ .", frame, cluster="agent", weights="n")
+    assert result.encoding_.features == ["area", "town=Leeds", "town=York"]
+
+
+def test_an_intercept_alone_and_a_target_of_answers():
+    frame = homes().assign(dear=lambda own: np.where(own.price > 480, "Yes", "No"))
+    result = steadfit.fit("dear ~ 1", frame, model="ols")
+    assert result.summary().names == ["intercept"]
+    np.testing.assert_allclose(result.predict(frame[:2]), (frame.price > 480).mean())
+
+
+def test_the_fit_does_not_follow_later_changes_to_the_table():
+    columns = {name: homes()[name].to_numpy(copy=True) for name in ("price", "area")}
+    result = steadfit.fit("price ~ area", columns)
+    before = result.diagnostics()
+    for values in columns.values():
+        values[:] = 0
+    assert result.diagnostics().equals(before)
+
+
+MODELS = {
+    "huber": {"cluster": "agent"},
+    "mm": {"weights": "n"},
+    "ols": {"covariance": "hac"},
+    "quantile": {"quantile": [0.25, 0.75]},
+    "elasticnet": {"alpha": 0.1, "counts": "n"},
+    "local": {"span": 0.9, "weights": "n"},
+    "gwr": {"coordinates": ["lon", "lat"], "span": 0.8},
+}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_fits_and_saves_with_its_formula_and_levels(model, tmp_path):
+    frame = with_gaps()
+    formula = "price ~ ns(area, df=2) + C(town, ref='York') + sold"
+    result = steadfit.fit(formula, frame, model=model, **MODELS[model])
+    new = frame.drop(index=frame.index[20])
+    predicted = result.predict(new)
+    assert np.isnan(predicted.reshape(149, -1)).any(axis=1).nonzero()[0].tolist() == GAPS[:3]
+    fits = result.diagnostics().drop(index=frame.index[20]).filter(regex="^fit")
+    np.testing.assert_allclose(fits.squeeze(axis=1), predicted, rtol=1e-9)
+
+    steadfit.save(result, tmp_path / "m.npz")
+    for again in (steadfit.load(tmp_path / "m.npz"), pickle.loads(pickle.dumps(result))):
+        assert (again.formula, again.encoding_.features) == (formula, result.encoding_.features)
+        np.testing.assert_array_equal(again.predict(new), predicted)
+        assert "Dropped 4 rows" in str(again)
+        assert type(again.estimator) is type(result.estimator)
+    if model != "elasticnet":
+        intervals = (
+            each.predict_interval(new) for each in (result, steadfit.load(tmp_path / "m.npz"))
+        )
+        np.testing.assert_array_equal(*intervals)
+
+
+def test_coordinates_measure_distance_whether_or_not_the_formula_has_them():
+    frame, settings = homes(), {"coordinates": ["lon", "lat"], "span": 0.6}
+    X = frame[["area", "lon", "lat"]]
+    expected = steadfit.GWRegressor(**settings).fit(X, frame.price).coefficients()
+    for formula in ("price ~ area", "price ~ lat + area + lon", "price ~ ."):
+        result = steadfit.fit(formula, X.assign(price=frame.price), model="gwr", **settings)
+        np.testing.assert_allclose(result.coefficients(), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda own: own.update(formula="price ~ I(open('made', 'w'))"),
+        lambda own: own["factors"][0].update(text="open('made', 'w')"),
+        lambda own: own["factors"][0].update(text="log(price)"),
+        lambda own: own["factors"][1]["levels"].pop(),
+        lambda own: own["factors"][3].update(constants=[[0.0], [1.0]]),
+        lambda own: own["columns"][1].update(kind="number"),
+        lambda own: own["columns"].pop(),
+        lambda own: own["terms"][0]["blocks"][0][0].update(factor=9),
+    ],
+)
+def test_an_altered_formula_is_refused_on_loading(change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steadfit.save(steadfit.fit(FORMULA, homes()), "m.npz")
+    arrays = dict(np.load(io.BytesIO((tmp_path / "m.npz").read_bytes())))
+    manifest = json.loads(arrays.pop("steadfit").tobytes())
+    change(manifest["encoding"])
+    np.savez("m.npz", steadfit=np.frombuffer(json.dumps(manifest).encode(), np.uint8), **arrays)
+    with pytest.raises(ValueError, match="damaged model file"):
+        steadfit.load("m.npz")
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "lasso"}, "model must be one of"),
+        ({"span": 0.3}, "model='huber' has no setting 'span'"),
+        ({"weights": "n", "counts": "n"}, "not both"),
+        ({"weights": "lon"}, r"in row h\d+ is negative"),
+        ({"weights": "town"}, "holds categories"),
+        ({"weights": [1, 2]}, "2 values for 150 rows"),
+        ({"weights": homes().n.sort_index()}, "another index"),
+        ({"cluster": ["agent", "town", "n"]}, "one or two"),
+        ({"cluster": "agnet"}, "did you mean 'agent'"),
+        ({"model": "local", "cluster": "agent"}, "no clustered errors"),
+        ({"model": "local", "counts": "n"}, "not counts"),
+        ({"model": "gwr"}, "needs coordinates"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        steadfit.fit("price ~ area", homes(), **options)
+
+
+def test_only_a_formula_imports_formulaic_and_only_the_estimator_scikit_learn(tmp_path):
+    homes().to_csv(tmp_path / "t.csv", index=False)
+    script = """
+import sys, steadfit, steadfit.cli
+def loaded(): print("loaded", *sorted({"pandas", "formulaic", "sklearn"} & set(sys.modules)))
+steadfit.cli.run("fit t.csv --y price --cluster agent --save m.npz --out o.csv".split())
+steadfit.cli.run("predict m.npz t.csv --out o.csv".split())
+loaded()
+steadfit.fit("y ~ x", {"x": [1, 2, 3, 5], "y": [2, 4, 7, 9]}).summary()
+loaded()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-2:] == ["loaded", "loaded formulaic pandas"], done.stderr
