@@ -17,11 +17,17 @@ from steadfit.local.series import Cells
 CORRELATIONS = ("auto", "ar1", None)
 _RHOS = np.array([0.0, 0.12, 0.25, 0.38, 0.5, 0.61, 0.7, 0.78, 0.85, 0.91, 0.96])
 _WIDTHS = 12  # Roughnesses, from a straight line to a curve that bends at every cell.
-_FEWEST_CELLS = 20
+_FEWEST_CELLS, _FEWEST_ASSUMED = 20, 6  # To look for correlation, and to measure an assumed one.
 _SHORTEST_STRETCH, _MOST_STRETCHES = 20, 8
 _LONGEST_PRODUCT = 64  # Variances that can be multiplied without overflow.
 _CHANGE = 3.0  # The deviance that it costs to move to the next roughness between stretches.
-_EVIDENCE = 3.0  # The deviance by which correlation must win.
+_EVIDENCE = 2.5  # The deviance by which correlation must win,
+_ELSEWHERE = -2.5  # and by which it may lose without the quarter of the series that suits it best.
+_QUIETEST = 0.03  # Added to a stretch's variance, or a run of equal y would fit without limit.
+_WAVE = 16.0  # The deviance that a sinusoid's three parameters cost.
+_OVERSAMPLING = 16  # Of the periodogram, so that the wave stays in phase from end to end.
+_MODERATION = 1.0  # ρ's prior is this power of 1 − ρ, since a ρ near 1 can stand in for the trend.
+_LEAST_FREEDOM = 8.0
 _POOLED = 2.0  # Rows to a cell from which the scatter of the cells is evidence too,
 _EXCESS = 3.5  # if it is this many standard errors too large.
 
@@ -52,47 +58,90 @@ class Correlation(NamedTuple):
 INDEPENDENT = Correlation()
 
 
+class _Evidence(NamedTuple):
+    """What the filter found. The grid has a line for each ρ and a column for each roughness."""
+
+    by_rho: Floats  # Deviances, with a roughness and a variance for each stretch.
+    grid: Floats  # Deviances, with one of each for the whole series,
+    scales: Floats  # and the innovations' variances that go with them.
+    scatter: float  # The middle stretch's variance, at the best of the grid.
+    is_serial: bool
+
+
 def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Correlation:
     """The noise's correlation, given the variances that the cells' y would have without any."""
     count = len(cells.x)
-    if setting is None or count < (_FEWEST_CELLS if setting == "auto" else 6):
+    if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
         return INDEPENDENT
-    squares, determinants, sizes = _likelihoods(cells, variances)
-    deviances = sizes * np.log(squares / sizes) + determinants
-    common = sizes.sum() * np.log(squares.sum(axis=0) / sizes.sum()) + determinants.sum(axis=0)
-    by_rho = _over_paths(deviances)
+    variances = np.maximum(variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights)
+    found = _weigh(cells.x, cells.y, variances)
+    if found.is_serial:
+        # A random walk is a poor model of a regular wave, which would pass for correlation.
+        without = _weigh(cells.x, cells.y - _strongest_wave(cells.x, cells.y), variances)
+        if without.by_rho.min() + _WAVE < found.by_rho.min():
+            found = without
 
     # Where cells pool many rows, correlation within them shows as too much scatter among them.
-    best = np.unravel_index(common.argmin(), common.shape)
-    scatter = float(np.median(squares[:, best[0], best[1]] / sizes[:, 0, 0]))
     is_pooled = cells.rows.mean() >= _POOLED
-    is_scattered = is_pooled and np.log(scatter) > _EXCESS * np.sqrt(3 / count)
-    is_serial = setting == "ar1" or by_rho[0] - _pooled(by_rho[1:], 0) > _EVIDENCE
+    is_scattered = is_pooled and np.log(found.scatter) > _EXCESS * np.sqrt(3 / count)
+    is_serial = setting == "ar1" or found.is_serial
     if not (is_serial or is_scattered):
         return INDEPENDENT
 
-    # The posterior's mean, since the likeliest ρ is too small once a trend has been fitted.
-    posterior = np.exp((common.min(axis=1, keepdims=True) - common) / 2)
+    posterior = np.exp((found.grid.min(axis=1, keepdims=True) - found.grid) / 2)
     posterior /= posterior.sum(axis=1, keepdims=True)
-    posterior *= np.exp((by_rho.min() - by_rho) / 2)[:, None]
-    if not is_serial:
-        posterior[1:] = 0
-        posterior[0] = np.exp((common[0].min() - common[0]) / 2)
+    prior = (1 - _RHOS) ** _MODERATION
+    likelihood = np.exp((found.by_rho.min() - found.by_rho) / 2) if is_serial else _RHOS == 0
+    posterior *= (prior * likelihood)[:, None]
     posterior /= posterior.sum()
-    scale, rho = np.log(squares.sum(axis=0) / sizes.sum()), _RHOS[:, None]
+    scale, rho = np.log(found.scales), _RHOS[:, None]
     cell, long_run = scale - np.log1p(-(rho**2)), scale - 2 * np.log1p(-rho)
     centre = float((posterior * long_run).sum())
     doubt = float((posterior * (long_run - centre) ** 2).sum()) + 2 / count
     if centre <= 0:
         return INDEPENDENT
-    return Correlation(float(np.exp((posterior * cell).sum())), float(np.exp(centre)), 2 / doubt)
+    freedom = max(2 / doubt, _LEAST_FREEDOM)
+    return Correlation(float(np.exp((posterior * cell).sum())), float(np.exp(centre)), freedom)
 
 
-def _likelihoods(cells: Cells, variances: Floats) -> tuple[Floats, Floats, Floats]:
+def _weigh(x: Floats, y: Floats, variances: Floats) -> _Evidence:
+    squares, determinants, sizes = _likelihoods(x, y, variances)
+    scales = squares.sum(axis=0) / sizes.sum()
+    grid = sizes.sum() * np.log(scales) + determinants.sum(axis=0)
+    scatter = np.median((squares / sizes).reshape(len(sizes), -1)[:, grid.argmin()])
+    deviances = sizes * np.log(squares / sizes) + determinants
+    by_rho = _over_paths(deviances)
+    is_serial = _gain(by_rho) > _EVIDENCE
+    if is_serial and (spared := len(sizes) // 4):
+        # Real correlation shows all along the series, and a peak or a step in one place only.
+        best = deviances.min(axis=2)
+        others = np.sort(np.argsort(best[:, 0] - best[:, by_rho.argmin()])[:-spared])
+        is_serial = _gain(_over_paths(deviances[others])) > _ELSEWHERE
+    return _Evidence(by_rho, grid, scales, float(min(scatter, scales.flat[grid.argmin()])), is_serial)
+
+
+def _gain(by_rho: Floats) -> float:
+    """The deviance that is saved by allowing correlation."""
+    return float(by_rho[0] - _pooled(by_rho[1:], 0))
+
+
+def _strongest_wave(x: Floats, y: Floats) -> Floats:
+    """The sinusoid that fits y best beside a parabola, at the peak of the periodogram."""
+    t = (x - x[0]) / (x[-1] - x[0])
+    trend = np.vander(t, 3)
+    even = np.interp(np.linspace(0, 1, len(t)), t, y - trend @ np.linalg.lstsq(trend, y)[0])
+    power = np.abs(np.fft.rfft(even, _OVERSAMPLING * len(t)))
+    peak = _OVERSAMPLING + power[_OVERSAMPLING:].argmax()  # At least one whole cycle.
+    angles = 2 * np.pi * peak * (len(t) - 1) / (_OVERSAMPLING * len(t)) * t
+    wave = np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.asarray(wave @ np.linalg.lstsq(np.hstack([wave, trend]), y)[0][:2])
+
+
+def _likelihoods(x: Floats, y: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
     """Sums of squares and log determinants of shape (stretches, ρ, roughness), and the sizes."""
-    count, unit = len(cells.x), float(np.sqrt(np.median(variances)))
+    count, unit = len(x), float(np.sqrt(np.median(variances)))
     quarter = count // 4
-    x = (cells.x - cells.x[0]) / (2 * (cells.x[-1 - quarter] - cells.x[quarter]))
+    x = (x - x[0]) / (2 * (x[-1 - quarter] - x[quarter]))
     # A walk of this roughness is smoothed over about `widths` of the range.
     widths = np.geomspace(1.0, 0.5 / count, _WIDTHS)
     roughness = 1 / (count * widths**4 * (1 - _RHOS[:, None]) ** 2)
@@ -101,14 +150,14 @@ def _likelihoods(cells: Cells, variances: Floats) -> tuple[Floats, Floats, Float
     edges = np.linspace(2, count, stretches * pieces + 1).astype(np.int64)
     sums = filter_stretches(
         x,
-        cells.y / unit,
+        y / unit,
         np.sqrt(variances) / unit,
         _RHOS.repeat(_WIDTHS),
         roughness.ravel(),
         edges,
     ).reshape(2, stretches, pieces, len(_RHOS), _WIDTHS)
     sizes = np.diff(edges[::pieces]).astype(np.float64)[:, None, None]
-    return sums[SQUARES].sum(axis=1) + 1e-9, np.log(sums[PRODUCT]).sum(axis=1), sizes
+    return sums[SQUARES].sum(axis=1) + _QUIETEST * sizes, np.log(sums[PRODUCT]).sum(axis=1), sizes
 
 
 def _over_paths(deviances: Floats) -> Floats:

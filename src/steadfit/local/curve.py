@@ -82,11 +82,11 @@ def mean_curve(
     settings = Settings(link, degrees, correlation, period and period / length)
 
     said, aside = [], _NO_ROWS
-    if robust == "auto" and not is_binary:
+    if is_binary:
+        said += [notes.NOT_ROBUST] if robust and robust != "auto" else []
+    elif robust == "auto":
         rows, aside = without_gross(rows, settings, never_negative=bounds != GAUSSIAN)
         said += notes.set_aside(y[order[aside]])
-    elif robust and is_binary:
-        said.append(notes.NOT_ROBUST)
     elif robust:
         settings = settings._replace(family=link or GAUSSIAN)
         rows = follow_bulk(rows, settings)

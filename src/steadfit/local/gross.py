@@ -95,7 +95,7 @@ def _is_feature(heights: Floats, y: Floats) -> Booleans:
 def gross_rows(scores: Floats, y: Floats, may_be_skewed: bool) -> Integers:
     """The rows to set aside, from residuals in units of the local deviation."""
     count = len(scores)
-    cutoff = max(_FAR * (1 + 8 / count), math.sqrt(2 * math.log(100 * count)))
+    cutoff = max(_FAR * (1 + 8 / count + (16 / count) ** 2), math.sqrt(2 * math.log(100 * count)))
     rows = far_rows(scores, y, cutoff)
     if not len(rows):
         return rows

@@ -10,11 +10,13 @@ from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIA
 from steadfit.local.correlation import Correlation
 from steadfit.local.families import GAUSSIAN, Family
 
-_PENALTY = 2.4  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
+_PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
 #: over the radius squared, at degrees 0, 1 and 2.
 _STEEPNESS = np.array([3.17, 3.17, 8.97])
-_BIAS, _SLOPE_BIAS = 1.0, 1.15  # What the candidates' spread misses of the bias, as a factor.
+#: The band weights the candidates by this power of their leverage too, and so overstates the
+#: variance. These factors bring simulated coverage back to its level, for the curve and the slope.
+_TILT, _BIAS, _SLOPE_BIAS = 3, 0.9, 0.85
 _LONGEST_STEP = 3.0  # In η, for one round of scoring.
 
 
@@ -82,19 +84,21 @@ def blend(
     )
     if eta is not None and family != GAUSSIAN:
         fits = fits.clip(eta - _LONGEST_STEP, eta + _LONGEST_STEP)
-    penalty = _PENALTY * leverage * correlation.inflation(leverage)
-    risks = family.deviance(y, fits) / dispersions + penalty
+    risks = family.deviance(y, fits) / dispersions + _PENALTY * leverage * correlation.inflation(leverage)
     shares = ladder.shares(risks / correlation.long_run, radii)
 
     curve = (shares * fits).sum(axis=0)
+    # The band leans to the more local candidates, whose departures from the curve show its bias.
+    wary = shares * leverage.sum(axis=1, keepdims=True) ** _TILT
+    wary /= wary.sum(axis=0)
     departures = fits - curve
     tilts = np.gradient(departures, ladder.x, axis=1)
     by_degree = np.zeros((3, *ladder.radii.shape))
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
     return Blend(
         curve,
-        _BIAS * np.sqrt((shares * (variance + departures**2)).sum(axis=0)),
-        _SLOPE_BIAS * np.sqrt((shares * (slope_variance + tilts**2)).sum(axis=0)),
+        _BIAS * np.sqrt((wary * (variance + departures**2)).sum(axis=0)),
+        _SLOPE_BIAS * np.sqrt((wary * (slope_variance + tilts**2)).sum(axis=0)),
         (shares * leverage).sum(axis=0),
         by_degree,
     )

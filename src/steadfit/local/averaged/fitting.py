@@ -21,7 +21,7 @@ _ROUNDS, _SETTLED = 12, 0.3  # Scoring stops when no cell moves by this many sta
 _ROUNDING = 1e-24  # The least variance, for y of size 1.
 _NEAR_ZERO = 1.5  # A mean within this many of the noise's deviations from zero needs a log link,
 _GROWTH = 2.0  # and so does noise whose deviation grows with the mean by this factor.
-_POWERS = np.linspace(0, 2, 5)  # Of the mean, to which the variance may be proportional.
+_POWERS = np.array([1.0, 1.5, 2.0])  # Of the mean, to which the variance may be proportional.
 
 
 class Settings(NamedTuple):
@@ -94,6 +94,7 @@ def _fit_cells(series: Series, cells: Cells, settings: Settings) -> Fitted:
     for _ in range(4 if len(series.x) <= _REFITTED else 0):
         # Where the noise is slight, most of a pseudo-residual is the curve's own bend.
         refined = squares_of(series, cells, fitted.mean_at(series.x))
+        refined = refined.over(np.maximum(1 - (fitted.blend.leverage / cells.points) ** 2, 0.1))
         if refined.over(noise.variances).mean > 0.95 * squares.over(noise.variances).mean:
             break
         squares, noise = refined, local_noise(ladder, refined, _ROUNDING)
@@ -157,11 +158,15 @@ def _dispersion(
     if family == BINOMIAL:
         level = max(float(squares.values @ freedom / (variance @ freedom)), _ROUNDING)
         return Noise(np.full(len(mean), level), float(freedom.sum())), 1.0
-    shapes = np.maximum(mean, 1e-3 * np.median(mean)) ** _POWERS[2:, None]
-    levels = (squares.values / shapes) @ freedom / freedom.sum() + _ROUNDING
-    shape = shapes[np.argmin(np.log(levels) + np.log(shapes) @ freedom / freedom.sum())]
-    noise = local_noise(ladder, squares.over(shape), _ROUNDING)
-    # A run of zeros shows no scatter, which does not make its mean certain.
-    least = 0.2 * squares.over(shape).mean
-    tilt = shape / np.maximum(mean, 1e-3 * np.median(mean))
-    return Noise(np.maximum(noise.variances, least) * tilt, noise.freedom), tilt
+    # A run of zeros shows no scatter, which does not make its mean certain. So only the other
+    # cells tell the power, and below their means the variance falls as a count's does.
+    live = freedom * (squares.values > _ROUNDING)
+    if not live.any():
+        return Noise(np.full(len(mean), _ROUNDING), float(freedom.sum())), 1.0
+    floored = np.maximum(mean, np.sort(mean[live > 0])[np.count_nonzero(live) // 10])
+    tilts = floored ** (_POWERS[:, None] - 1)
+    levels = (squares.values / (floored * tilts)) @ live / live.sum()
+    best = np.argmin(np.log(levels) + np.log(tilts) @ live / live.sum())
+    relative = np.where(live > 0, squares.values / (np.maximum(mean, floored / 4) * tilts[best]), levels[best])
+    noise = local_noise(ladder, Squares(relative, freedom), _ROUNDING)
+    return Noise(noise.variances * tilts[best], noise.freedom), tilts[best]

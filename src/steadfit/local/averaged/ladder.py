@@ -20,9 +20,11 @@ _BEYOND = (1.35, 1.9, 4.0)  # The top rungs, as multiples of the radius that hol
 _SPACING = 0.4
 _PAST_THIRD = 1.3  # A window reaches this far past the third nearest cell, which fixes a parabola.
 _TEMPERATURE = 4.0  # The risk that divides a candidate's weight by e.
-_NEARBY = 1.0  # The distance over which risks fade by e, in typical radii.
-_OVERALL = 0.15  # The share that the risk far away still counts for,
-_MOST_OVERALL = 8.0  # though never for more than about this much.
+_NEARBY = 1.5  # The distance over which risks fade by e, in typical radii.
+_OVERALL = 0.2  # The share that the risk far away still counts for,
+_MOST_OVERALL = 5.0  # though never for more than about this much.
+_PARTS, _MOST_IN_PART = 8, 20.0  # Nor does any one part of the series count for much more.
+_REGROWTHS = 3  # Rounds in which the reach follows the radius, where one feature made it short.
 
 
 class Ladder(NamedTuple):
@@ -44,13 +46,15 @@ class Ladder(NamedTuple):
     def shares(self, risks: Floats, radii: Floats) -> Floats:
         """Each candidate's weight at each cell, from its risk and its radius there."""
         risks = risks - risks.min(axis=0)
-        overall = risks.sum(axis=1)
-        overall -= overall.min()
-        shares = _softmin(overall[:, None])
-        far = _MOST_OVERALL * np.log1p(_OVERALL * overall / _MOST_OVERALL)[:, None]
-        for _ in range(P["rounds"]):
-            reach = _NEARBY * np.exp((shares * np.log(radii)).sum(axis=0))
-            shares = _softmin(far + self._nearby(risks, reach))
+        # A feature that a candidate misses counts against it far away too, but only so much.
+        parts = np.add.reduceat(risks, np.arange(0, len(self.x), -(-len(self.x) // _PARTS)), axis=1)
+        general = _capped(parts - parts.min(axis=0), _MOST_IN_PART).sum(axis=1)
+        far = _capped(_OVERALL * (general - general.min()), _MOST_OVERALL)[:, None]
+        logs = np.log(radii)
+        reach, usual = _softmin(risks.sum(axis=1)) @ logs, _softmin(general) @ logs
+        for _ in range(1 + _REGROWTHS * int(np.mean(usual - reach) > np.log(_RATIO))):
+            shares = _softmin(far + self._nearby(risks, _NEARBY * np.exp(reach)))
+            reach = (shares * logs).sum(axis=0)
         return shares
 
     def _nearby(self, values: Floats, reach: Floats) -> Floats:
@@ -62,9 +66,6 @@ class Ladder(NamedTuple):
         sums = fading_sums(fading_sums(values, decay), decay)
         sums *= 2 / fading_sums(np.ones((len(x), 1)), decay)
         return (sums if self.period is None else sums[count:-count]).T
-
-
-P = {"rounds": 1}
 
 
 def build_ladder(cells: Cells, period: float | None) -> Ladder:
@@ -118,3 +119,8 @@ def _third_nearest(x: Floats, at: Floats) -> Floats:
 def _softmin(risks: Floats) -> Floats:
     weights = np.exp(np.maximum((risks.min(axis=0) - risks) / _TEMPERATURE, -60))
     return np.asarray(weights / weights.sum(axis=0))
+
+
+def _capped(risks: Floats, cap: float) -> Floats:
+    """The risks while they are small beside `cap`, and then their logarithms."""
+    return np.asarray(cap * np.log1p(risks / cap))

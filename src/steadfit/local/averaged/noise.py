@@ -11,7 +11,7 @@ from steadfit.local.series import Cells, Series, pseudo_squares
 
 _FEWEST_SQUARES = 8.0  # The degrees of freedom that a local estimate must have, on average.
 _OVERLAP = 1.94  # Pseudo-residuals share their rows, and so are worth this many times fewer.
-_PENALTY = 3.0  # On each degree of freedom of the noise's curve, in deviance.
+_PENALTY = 4.0  # On each degree of freedom of the noise's curve, in deviance.
 _QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the mean one.
 _COPIES = 1e-3  # Tied rows that differ by this share of the variance are copies, not replicates.
 
