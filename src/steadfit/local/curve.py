@@ -5,11 +5,12 @@ and the averaged curve then supplies its noise and its bias.
 """
 
 import math
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.errors import InputError
+from steadfit._base.errors import TooFewRowsError
 from steadfit._base.inputs import Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
 from steadfit._base.order import gather, sort_with_order
@@ -18,7 +19,7 @@ from steadfit._base.text import count
 from steadfit.local.averaged import notes
 from steadfit.local.averaged.cleaning import Rows, follow_bulk, without_gross
 from steadfit.local.averaged.fitting import Settings, fit_series
-from steadfit.local.averaged.reading import Reading, read_average, read_span
+from steadfit.local.averaged.reading import Given, Reading, read_average, read_span
 from steadfit.local.correlation import CORRELATIONS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
 from steadfit.local.series import pool_ties
@@ -54,7 +55,7 @@ def mean_curve(
     weights: Floats | None = None,
     span: float | None = None,
     degree: int | None = None,
-    robust: bool | str = "auto",
+    robust: int | str = "auto",
     family: str = "auto",
     correlation: str | None = "auto",
     period: float | None = None,
@@ -62,16 +63,17 @@ def mean_curve(
 ) -> Estimate:
     """The curve of `steadfit.smooth`, which documents the settings, for finite vectors.
 
-    The weights are positive, and a y of two values is coded 0 and 1.
+    The weights are positive, and a y of two values is coded 0 and 1. A whole number for `robust`
+    is like True, except that a given span then makes so many of `lowess`'s passes.
     """
     _check_settings(span, degree, robust, family, correlation, period, level)
     if len(x) < _FEWEST_ROWS:
-        raise InputError(f"A curve needs at least {_FEWEST_ROWS} rows, not {len(x)}.")
+        raise TooFewRowsError(f"A curve needs at least {_FEWEST_ROWS} rows, not {len(x)}.")
     if period is not None:
         x, at = _wrapped(x, period), _wrapped(at, period)
     order, rows = _in_order(x, y, weights)
     if rows.x[0] == rows.x[-1]:
-        raise InputError(f"x is the same in all {count(len(x), 'row')}: a curve needs two values.")
+        raise TooFewRowsError(f"x is the same in all {count(len(x), 'row')}: a curve needs two values.")
 
     link, bounds = _families(rows.y, family)
     is_binary = bounds == BINOMIAL and _is_binary(rows.y)
@@ -81,7 +83,7 @@ def mean_curve(
     degrees = slice(1, 3) if degree is None else slice(degree, degree + 1)
     settings = Settings(link, degrees, correlation, period and period / length)
 
-    said, aside = [], _NO_ROWS
+    said, aside, given = [], _NO_ROWS, rows
     if is_binary:
         said += [notes.NOT_ROBUST] if robust and robust != "auto" else []
     elif robust == "auto":
@@ -97,7 +99,9 @@ def mean_curve(
     if span is None:
         reading = read_average(fitted, at)
     else:
-        reading = read_span(fitted, rows, at, span, 1 if degree is None else degree)
+        is_count = not isinstance(robust, bool | np.bool_ | str) and fitted.family == GAUSSIAN
+        rows, passes = (given, int(robust)) if is_count else (rows, 0)
+        reading = read_span(fitted, rows, at, Given(span, 1 if degree is None else degree, passes))
     said += notes.describe(series, fitted, is_chosen=span is None)
     values, slopes = _bounded(reading, fitted.family, level)
     values = [(origin + unit * part).clip(bounds.lowest, bounds.highest) for part in values]
@@ -114,7 +118,7 @@ def mean_curve(
 def _check_settings(
     span: float | None,
     degree: int | None,
-    robust: bool | str,
+    robust: int | str,
     family: str,
     correlation: str | None,
     period: float | None,
@@ -124,7 +128,8 @@ def _check_settings(
         if value is not None:
             positive(value, name)
     one_of(degree, "degree", (None, 0, 1, 2))
-    one_of(robust, "robust", ("auto", True, False))
+    if not (isinstance(robust, Integral) and int(robust) >= 0):
+        one_of(robust, "robust", ("auto", True, False))
     one_of(family, "family", ("auto", *FAMILIES))
     one_of(correlation, "correlation", CORRELATIONS)
     check_request(level)

@@ -10,15 +10,19 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.inputs import Floats, Integers
 
 _WINDOW = 9  # Rows in a running median, which so ignores four outliers together.
 _MOST_WINDOWS = 2000
 _UPPER_QUARTILE = 1.1503  # Of the size of a standard normal variable,
 _QUARTILE_VARIANCE = 0.835  # and n × the variance of its logarithm in a sample of n.
-_FAR = 4.5  # Deviations, beyond which a row of symmetric noise is set aside.
-_RUN, _SHOULDER = 5, 2.0  # So many rows in a row, this far to one side, are a feature,
-_ABOVE_RUN = 6.0  # but not one that is this many times as far as the middle of them.
+_FAR = 4.5  # Deviations, beyond which a row of symmetric noise is set aside,
+_NEARER = 3.3  # and the same where such rows are many.
+_RUN, _SHOULDER = 5, 2.0  # So many rows in a row, this many deviations to one side, are a peak,
+_TIP = 0.55  # if the row's neighbour has this share of its height.
+_FLANK = 9  # The rows on each side by which a row is judged.
+_CODE = 1000.0  # Deviations from which a repeated value is a code for something, and no plateau.
+_COMMON = 0.1  # The share of the rows that makes a value common.
 _SKEWED = 3.0  # Standard errors of the skewness of the other rows.
 _GAP = 7.0  # The mean spacings of the tail that make a gap. Chance gives one in e⁷.
 _MOST = 0.2  # The largest share of the rows that can be outliers.
@@ -66,52 +70,70 @@ def local_deviation(residuals: Floats) -> Floats:
     return np.interp(np.arange(count, dtype=np.float64), starts + (size - 1) / 2, np.exp(logs))
 
 
-def far_rows(scores: Floats, y: Floats, cutoff: float) -> Integers:
-    """The rows whose standardised residuals pass the cutoff, and are no part of a feature."""
-    rows = np.flatnonzero(np.abs(scores) > cutoff)
-    if not len(rows):
-        return rows
-    sides = (scores > _SHOULDER).view(np.int8) - (scores < -_SHOULDER).view(np.int8)
-    edges = np.r_[0, np.flatnonzero(sides[1:] != sides[:-1]) + 1, len(scores)]
-    runs = edges.searchsorted(rows, "right") - 1
-    is_feature = np.zeros(len(scores), bool)
-    for run in np.unique(runs[np.diff(edges)[runs] >= _RUN]):
-        part = slice(edges[run], edges[run + 1])
-        is_feature[part] = _is_feature(np.abs(scores[part]), y[part])
-    return rows[~is_feature[rows]]
+def least_deviation(y: Floats) -> float:
+    """Where one value fills many rows, as zero does among counts, the usual step from it is noise."""
+    sample = np.sort(y[:: 1 + len(y) // 20_000])
+    edges = np.flatnonzero(np.r_[True, sample[1:] != sample[:-1], True])
+    longest = np.diff(edges).argmax()
+    steps = np.abs(sample - sample[edges[longest]])
+    steps = np.sort(steps[steps > 0])
+    is_common = len(steps) <= (1 - _COMMON) * len(sample) and len(sample) - len(steps) > 2
+    return float(steps[len(steps) // 4]) / 2 if is_common and len(steps) > 2 else 0.0
 
 
-def _is_feature(heights: Floats, y: Floats) -> Booleans:
-    """Which rows of a run belong to it. One value far off and repeated is a code, not a peak."""
-    padded = np.r_[heights[1], heights, heights[-2]]
-    is_held = heights <= _ABOVE_RUN * np.maximum(
-        np.median(heights), np.minimum(padded[2:], padded[:-2])
-    )
-    top = y == y[heights.argmax()]
-    is_code = top.sum() > 1 and heights.max() > 100 and len(y) < 3 * _WINDOW
-    return np.asarray(is_held & ~(top & is_code))
+def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats) -> Integers:
+    """Those of the rows that stand apart from their neighbours, as no peak or step does."""
+    last = len(x) - 1
+    around = last - np.abs(last - np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last))
+    # Heights are taken from the line through the medians of the five outermost rows on each side.
+    left, right = (np.sort(y[part], axis=1)[:, 2:3] for part in (around[:, :5], around[:, -5:]))
+    start, run = x[around[:, 2:3]], x[around[:, -3:-2]] - x[around[:, 2:3]]
+    near = around[:, _FLANK - _RUN + 1 : _FLANK + _RUN]
+    along = np.divide(x[near] - start, run, out=np.full(near.shape, 0.5), where=run > 0).clip(0, 1)
+    heights = (y[near] - left - along * (right - left)) / residuals[rows, None]
+    own = heights[:, _RUN - 1]
+    is_raised = heights > np.maximum(_SHOULDER / np.abs(scores[rows]), 0.02 * own)[:, None]
+    width = sum(side.cumprod(axis=1).sum(axis=1) for side in (is_raised[:, _RUN:], is_raised[:, _RUN - 2 :: -1]))
+    is_peak = (width + 1 >= _RUN) & (np.maximum(heights[:, _RUN], heights[:, _RUN - 2]) > _TIP * own)
+
+    before, after = y[around[:, _FLANK - 1]], y[around[:, _FLANK + 1]]
+    is_far = np.abs(scores[around[:, [_FLANK - 1, _FLANK + 1]]]) > np.abs(scores[rows, None]) / 3
+    is_level = (own < 0.5) & is_far.all(axis=1)  # Among rows that the curve has missed alike.
+    is_in_line = np.abs(y[rows] - (before + after) / 2) < np.abs(residuals[rows]) / 3
+    is_code = ((before == y[rows]) | (after == y[rows])) & (np.abs(scores[rows]) > _CODE)
+    return rows[is_code | ~(is_peak | is_level | (is_in_line & (own < 0.5)))]
 
 
-def gross_rows(scores: Floats, y: Floats, may_be_skewed: bool) -> Integers:
-    """The rows to set aside, from residuals in units of the local deviation."""
+def gross_rows(
+    x: Floats, y: Floats, residuals: Floats, scores: Floats, may_be_skewed: bool
+) -> Integers:
+    """The rows to set aside. `scores` are the residuals in units of the local deviation."""
     count = len(scores)
-    cutoff = max(_FAR * (1 + 8 / count + (16 / count) ** 2), math.sqrt(2 * math.log(100 * count)))
-    rows = far_rows(scores, y, cutoff)
-    if not len(rows):
-        return rows
-    bulk = scores[:: 1 + count // 50_000]
-    bulk = bulk[np.abs(bulk) <= cutoff]
-    bulk = bulk - bulk.mean()
-    squares = bulk * bulk
-    skewness = (squares @ bulk) / len(bulk) / max(squares.mean(), 1e-100) ** 1.5
-    significance = skewness / math.sqrt(8 / len(bulk))
-    is_long = {1: may_be_skewed or significance > _SKEWED, -1: significance < -_SKEWED}
+    caution = 1 + 8 / count + (16 / count) ** 2  # Few rows tell the deviation poorly.
+    cutoff = max(_FAR * caution, math.sqrt(2 * math.log(100 * count)))
+    rows = isolated(np.flatnonzero(np.abs(scores) > _NEARER * caution), x, y, residuals, scores)
+    is_far = np.abs(scores[rows]) > cutoff
+    if not is_far.any():
+        return rows[:0]
+    skew = _skewness(scores[:: 1 + count // 50_000])
     found = []
-    for side in (1, -1):
-        far = rows[side * scores[rows] > 0]
-        found.append(_past_gap(side * scores, far, cutoff) if is_long[side] and len(far) else far)
+    for side, is_long in ((1, may_be_skewed or skew > _SKEWED), (-1, skew < -_SKEWED)):
+        is_own = side * scores[rows] > 0
+        far = rows[is_far & is_own]
+        if is_long:
+            found.append(_past_gap(side * scores, far, cutoff) if len(far) else far)
+        else:  # Once outliers are common, a nearer row is likelier one of them than noise.
+            found.append(rows[is_own] if is_far.sum() >= max(2, count / 200) else far)
     rows = np.sort(np.concatenate(found))
     return rows if len(rows) <= _MOST * count else rows[:0]
+
+
+def _skewness(scores: Floats) -> float:
+    """The skewness of the ordinary rows, in standard errors."""
+    bulk = scores[np.abs(scores) <= _NEARER]
+    bulk = bulk - bulk.mean()
+    squares = bulk * bulk
+    return float(squares @ bulk / max(squares.mean(), 1e-100) ** 1.5 / math.sqrt(6 * len(bulk)))
 
 
 def _past_gap(scores: Floats, far: Integers, cutoff: float) -> Integers:

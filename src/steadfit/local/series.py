@@ -48,8 +48,11 @@ def pool_ties(x: Floats, y: Floats, weights: Floats | None) -> Series:
     return Series(x[starts], means, mass, rows.astype(np.float64), within)
 
 
-def pool_cells(series: Series, size: int) -> Cells:
-    """About `size` cells of equal numbers of points, split further where the points are sparse."""
+def pool_cells(series: Series, size: int, details: Integers | None = None) -> Cells:
+    """About `size` cells of equal numbers of points, split further where the points are sparse.
+
+    Towards any of the points in `details`, the cells shrink to one point each.
+    """
     x, count = series.x, len(series.x)
     if count <= _EVERY_POINT * size:
         starts = np.arange(count)
@@ -60,6 +63,9 @@ def pool_cells(series: Series, size: int) -> Cells:
         splits = x.searchsorted(edges)
         is_wide = widths[starts.searchsorted(splits, "right") - 1] > 2 * (edges[1] - edges[0])
         starts = np.union1d(starts, splits[is_wide])
+    if details is not None:
+        steps = np.unique(np.geomspace(1, 4 * count / size, 40).astype(np.int64))
+        starts = np.union1d(starts, (details[:, None] + np.r_[-steps, 0, steps]).clip(0, count - 1))
     spread = x[-1 - count // 4] - x[count // 4]
     starts = starts[(x[starts] - x[starts - 1] > _TIED * spread) | (starts == 0)]
     weights = np.add.reduceat(series.weights, starts)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
 from steadfit.local.correlation import Correlation
-from steadfit.local.families import GAUSSIAN, Family
+from steadfit.local.families import BINOMIAL, GAUSSIAN, Family
 
 _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
@@ -17,6 +17,8 @@ _STEEPNESS = np.array([3.17, 3.17, 8.97])
 #: The band weights the candidates by this power of their leverage too, and so overstates the
 #: variance. These factors bring simulated coverage back to its level, for the curve and the slope.
 _TILT, _BIAS, _SLOPE_BIAS = 3, 0.9, 0.85
+_MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
+_RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
 _LONGEST_STEP = 3.0  # In η, for one round of scoring.
 
 
@@ -79,26 +81,48 @@ def blend(
         mean = family.mean(eta)
         gain = family.variance(mean)
         response, weights, variances = eta + (y - mean) / gain, weights * gain, dispersions / gain
-    fits, leverage, radii, variance, slope_variance = candidates(
-        ladder, response, weights, variances, correlation, degrees
-    )
+    tried = candidates(ladder, response, weights, variances, correlation, degrees)
+    fits, leverage, radii = tried.fits, tried.leverage, tried.radii
     if eta is not None and family != GAUSSIAN:
         fits = fits.clip(eta - _LONGEST_STEP, eta + _LONGEST_STEP)
     risks = family.deviance(y, fits) / dispersions + _PENALTY * leverage * correlation.inflation(leverage)
-    shares = ladder.shares(risks / correlation.long_run, radii)
-
+    risks /= correlation.long_run
+    shares = ladder.shares(risks, radii)
     curve = (shares * fits).sum(axis=0)
-    # The band leans to the more local candidates, whose departures from the curve show its bias.
-    wary = shares * leverage.sum(axis=1, keepdims=True) ** _TILT
-    wary /= wary.sum(axis=0)
-    departures = fits - curve
-    tilts = np.gradient(departures, ladder.x, axis=1)
+    if family != BINOMIAL:
+        scores = (response - curve) / np.sqrt(variances * correlation.long_run)
+        if len(features := missed_features(scores)):
+            shares = ladder.shares(risks, radii, features)
+            curve = (shares * fits).sum(axis=0)
     by_degree = np.zeros((3, *ladder.radii.shape))
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
-    return Blend(
-        curve,
-        _BIAS * np.sqrt((wary * (variance + departures**2)).sum(axis=0)),
-        _SLOPE_BIAS * np.sqrt((wary * (slope_variance + tilts**2)).sum(axis=0)),
-        (shares * leverage).sum(axis=0),
-        by_degree,
-    )
+    stderr, slope_stderr = _errors(ladder, tried._replace(fits=fits), shares, curve)
+    return Blend(curve, stderr, slope_stderr, (shares * leverage).sum(axis=0), by_degree)
+
+
+def missed_features(scores: Floats) -> Integers:
+    """Where three standardised residuals in a row lie far to one side of a curve."""
+    far = np.flatnonzero(np.abs(scores[1:-1]) > _MISSED) + 1
+    sign = np.sign(scores[far])
+    return far[np.minimum(sign * scores[far - 1], sign * scores[far + 1]) > _MISSED]
+
+
+def _errors(
+    ladder: Ladder, tried: Candidates, shares: Floats, curve: Floats
+) -> tuple[Floats, Floats]:
+    """Root mean squared errors of the curve and of its slope.
+
+    They lean to the more local candidates, whose departures from the curve show its bias.
+    """
+    wary = shares * tried.leverage.sum(axis=1, keepdims=True) ** _TILT
+    wary /= wary.sum(axis=0)
+    departures = tried.fits - curve
+    tilts = np.gradient(departures, ladder.x, axis=1)
+    squares = np.array([tried.variance + departures**2, tried.slope_variance + tilts**2])
+    # The shares ripple, and a band should not. So its ratio to an even average's is smoothed.
+    even = shares.mean(axis=1) @ np.log(np.array([tried.variance, tried.slope_variance]) + 1e-300)
+    ratios = (squares * wary).sum(axis=1) / np.exp(even)
+    reach = _RIPPLE * np.exp((wary * np.log(tried.radii)).sum(axis=0))
+    sums = ladder.nearby(np.vstack([ratios, np.ones(len(curve))]), reach)
+    stderr, slope_stderr = np.sqrt(sums[:2] / sums[2] * np.exp(even))
+    return _BIAS * stderr, _SLOPE_BIAS * slope_stderr

@@ -6,12 +6,14 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.fitting import Fitted, Settings, first_fit
-from steadfit.local.gross import far_rows, gross_rows, local_deviation, running_median
+from steadfit.local.averaged.ladder import build_ladder
+from steadfit.local.gross import gross_rows, isolated, least_deviation, local_deviation, running_median
 from steadfit.local.series import pool_cells, pool_ties
 
 _FEWEST_ROWS = 8  # Among fewer, nothing can be called isolated.
 _PILOT_CELLS = 200
-_SUSPECT = 3.5  # Deviations from the running median that keep a row out of the pilot curve.
+_PILOTS, _FEW_ROWS = 3, 500  # Among few rows, an outlier that one pilot kept bends it.
+_SUSPECT = 3.2  # Deviations from the running median that keep a row out of the pilot curve.
 _SKEWED_WITHIN = 2.5  # Deviations from zero, within which a positive y's noise must be skewed.
 _ROUNDING = 1e-12  # Of y's size: the least deviation that the noise is taken to have.
 _BISQUARE = 4.685  # Deviations at which a row has no weight: 95% efficient for normal noise.
@@ -48,7 +50,7 @@ def without_gross(rows: Rows, settings: Settings, never_negative: bool) -> tuple
         mean, scores, deviation = _judge(rows, settings)
         sample = slice(None, None, 1 + len(mean) // 1024)
         is_near_zero = np.mean(mean[sample] < _SKEWED_WITHIN * deviation[sample]) > 0.25
-        aside = gross_rows(scores, rows.y, never_negative and bool(is_near_zero))
+        aside = gross_rows(rows.x, rows.y, rows.y - mean, scores, never_negative and bool(is_near_zero))
     kept = rows.without(aside)
     return kept, aside[: len(rows.x) - len(kept.x)]
 
@@ -62,6 +64,7 @@ def follow_bulk(rows: Rows, settings: Settings) -> Rows:
     if len(rows.x) < _FEWEST_ROWS:
         return rows
     mean, scores, _ = _judge(rows, settings)
+    least = _least(rows.y)
     for remaining in range(_ROUNDS - 1, -1, -1):
         inside = np.maximum(1 - (scores / _BISQUARE) ** 2, 0)
         slope = max(float(np.mean(inside * (5 * inside - 4))), 0.5)
@@ -69,38 +72,49 @@ def follow_bulk(rows: Rows, settings: Settings) -> Rows:
         if remaining:
             mean = _pilot(pseudo, settings).mean_at(rows.x)
             residuals = rows.standardised(rows.y - mean)
-            scores = residuals / _deviation(residuals, mean)
+            scores = residuals / np.maximum(local_deviation(residuals), least)
     family = settings.family
     return pseudo._replace(y=pseudo.y.clip(family.lowest, family.highest)) if family else pseudo
 
 
 def _judge(rows: Rows, settings: Settings) -> tuple[Floats, Floats, Floats]:
     """A resistant curve at the rows, their scores about it, and the noise's deviation."""
-    median, slack = running_median(rows.x, rows.y)
+    (median, slack), least = running_median(rows.x, rows.y), _least(rows.y)
     residuals = rows.standardised(rows.y - median)
-    scores = residuals / (_deviation(residuals, median) + rows.standardised(slack) / 2)
-    suspects = far_rows(scores, rows.y, _SUSPECT)
-    pilot = _pilot(rows.without(suspects), settings)
-    mean = pilot.mean_at(rows.x)
-    residuals = rows.standardised(rows.y - mean)
-    deviation = _deviation(residuals, mean)
-    scores = residuals / deviation
-    # A suspect is judged by a curve that never saw it, and whose own error therefore counts.
-    x, cells = rows.x[suspects], pilot.cells.x
-    beyond = np.abs(x - x.clip(cells[0], cells[-1]))
-    doubt = np.interp(x, cells, pilot.blend.stderr)
-    doubt += beyond * np.abs(pilot.curve.values_and_slopes(*pilot.curve.locate(x))[1])
-    scores[suspects] /= np.hypot(1, doubt / deviation[suspects])
+    scores = residuals / (np.maximum(local_deviation(residuals), least) + rows.standardised(slack) / 2)
+    suspects = _suspects(rows, median, scores)
+    for _ in range(_PILOTS):
+        pilot = _pilot(rows.without(suspects), settings)
+        mean = pilot.mean_at(rows.x)
+        residuals = rows.standardised(rows.y - mean)
+        deviation = np.maximum(local_deviation(residuals), least)
+        scores = residuals / deviation
+        # A suspect is judged by a curve that never saw it, and whose own error therefore counts.
+        x, curve = rows.x[suspects], pilot.curve
+        located = curve.locate(x)
+        doubt = np.interp(x, pilot.cells.x, pilot.blend.stderr)
+        doubt += np.abs(located[2] * curve.values_and_slopes(*located)[1])
+        scores[suspects] /= np.hypot(1, doubt / deviation[suspects])
+        if len(median) > _FEW_ROWS:
+            break
+        before, suspects = suspects, _suspects(rows, mean, scores)
+        if set(suspects.tolist()) <= set(before.tolist()):
+            break
     return mean, scores, deviation
 
 
-def _deviation(residuals: Floats, mean: Floats) -> Floats:
-    deviation = local_deviation(residuals)
-    size = float(np.median(np.abs(mean[:: 1 + len(mean) // 64])))
-    return np.maximum(deviation, _ROUNDING * (1 + size), out=deviation)
+def _suspects(rows: Rows, curve: Floats, scores: Floats) -> Integers:
+    far = np.flatnonzero(np.abs(scores) > _SUSPECT)
+    return isolated(far, rows.x, rows.y, rows.y - curve, scores)
+
+
+def _least(y: Floats) -> float:
+    """The least deviation that the noise is taken to have."""
+    size = float(np.median(np.abs(y[:: 1 + len(y) // 64])))
+    return max(least_deviation(y), _ROUNDING * (1 + size))
 
 
 def _pilot(rows: Rows, settings: Settings) -> Fitted:
     series = pool_ties(*rows)
     cells = pool_cells(series, _PILOT_CELLS)
-    return first_fit(series, cells, Settings(period=settings.period))[0]
+    return first_fit(series, cells, build_ladder(cells, settings.period), Settings())[0]

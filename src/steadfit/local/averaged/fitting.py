@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
-from steadfit.local.averaged.blend import Blend, blend
+from steadfit._base.inputs import Floats, Integers
+from steadfit.local.averaged.blend import Blend, blend, missed_features
 from steadfit.local.averaged.hermite import Hermite
 from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
 from steadfit.local.averaged.noise import Noise, Squares, local_noise, squares_of
@@ -16,6 +16,10 @@ from steadfit.local.series import Cells, Series, pool_cells
 #: Numbers of cells. The next is taken while the curve wants the narrowest windows that one allows.
 _RESOLUTIONS = (400, 3200, 25_600)
 _COARSE = 0.2  # The leverage of a cell above which its width blurs the curve.
+_FEW_CELLS = 12  # So many may be too coarse, since those at the ends always have high leverage.
+_LOUDEST = 4.0  # In looking for narrow features, the noise's greatest multiple of its median.
+_RARER = 1.4  # Points are so many more than cells that they must lie this much farther off.
+_MOST_DETAILS = 20
 _REFITTED = 20_000  # Among more points, the curve's bends add nothing to pseudo-residuals.
 _ROUNDS, _SETTLED = 12, 0.3  # Scoring stops when no cell moves by this many standard errors.
 _ROUNDING = 1e-24  # The least variance, for y of size 1.
@@ -73,24 +77,46 @@ class Fitted(NamedTuple):
 def fit_series(series: Series, settings: Settings) -> Fitted:
     """The averaged curve of a series whose y are of size 1 or so."""
     for size in _RESOLUTIONS:
-        fitted = _fit_cells(series, pool_cells(series, size), settings)
-        if not (fitted.blend.leverage[fitted.cells.points > 1][3:-3] > _COARSE).any():
+        cells = pool_cells(series, size)
+        fitted = _fit_cells(series, cells, build_ladder(cells, settings.period), settings)
+        is_pooled = cells.points > 1
+        if np.count_nonzero(fitted.blend.leverage[is_pooled] > _COARSE) <= _FEW_CELLS:
             break
+    if is_pooled.any() and fitted.family != BINOMIAL and len(details := _details(series, fitted)):
+        cells = pool_cells(series, size, details)
+        ladder = build_ladder(cells, settings.period, to_points=True)
+        fitted = _fit_cells(series, cells, ladder, settings)
     return fitted
 
 
-def first_fit(series: Series, cells: Cells, settings: Settings) -> tuple[Fitted, Squares]:
+def _details(series: Series, fitted: Fitted) -> Integers:
+    """A point in each of the features that are too narrow for the cells, if they are few."""
+    family, cells = fitted.family, fitted.cells
+    noise = fitted.noise.variances
+    if family == GAUSSIAN:  # A feature adds to the noise that is measured around it.
+        noise = np.minimum(noise, _LOUDEST * np.median(noise))
+    noise = noise * family.variance(family.mean(fitted.blend.eta)) * fitted.correlation.long_run
+    scores = series.y - fitted.mean_at(series.x)
+    scores *= np.sqrt(series.weights / noise.repeat(cells.points.astype(np.int64)))
+    points = missed_features(scores / _RARER)
+    runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
+    if not len(points) or len(runs) > _MOST_DETAILS:
+        return points[:0]
+    return np.array([run[np.abs(scores[run]).argmax()] for run in runs])
+
+
+def first_fit(series: Series, cells: Cells, ladder: Ladder, settings: Settings) -> tuple[Fitted, Squares]:
     """The curve with no link and no correlation, and the squares that gave its noise."""
-    ladder, squares = build_ladder(cells, settings.period), squares_of(series, cells)
+    squares = squares_of(series, cells)
     noise = local_noise(ladder, squares, _ROUNDING)
     dispersions = noise.variances / cells.weights
     curve = blend(ladder, cells.y, cells.weights, dispersions, INDEPENDENT, settings.degrees)
     return Fitted(cells, ladder, curve, GAUSSIAN, noise, INDEPENDENT), squares
 
 
-def _fit_cells(series: Series, cells: Cells, settings: Settings) -> Fitted:
-    fitted, squares = first_fit(series, cells, settings)
-    ladder, noise = fitted.ladder, fitted.noise
+def _fit_cells(series: Series, cells: Cells, ladder: Ladder, settings: Settings) -> Fitted:
+    fitted, squares = first_fit(series, cells, ladder, settings)
+    noise = fitted.noise
     for _ in range(4 if len(series.x) <= _REFITTED else 0):
         # Where the noise is slight, most of a pseudo-residual is the curve's own bend.
         refined = squares_of(series, cells, fitted.mean_at(series.x))
@@ -101,11 +127,16 @@ def _fit_cells(series: Series, cells: Cells, settings: Settings) -> Fitted:
         fitted = _refit(fitted._replace(noise=noise), cells.y, cells.weights, settings)
 
     family = settings.family or (POISSON if _needs_log(fitted) else GAUSSIAN)
-    correlation = find_correlation(cells, noise.variances / cells.weights, settings.correlation)
+    if family != GAUSSIAN:
+        fitted = _score(_linked(fitted, family), squares, settings)
+    variances = fitted.noise.variances * family.variance(family.mean(fitted.blend.eta))
+    correlation = find_correlation(cells, variances / cells.weights, settings.correlation)
+    if not correlation.is_found:
+        return fitted
     fitted = fitted._replace(correlation=correlation)
     if family != GAUSSIAN:
-        return _score(fitted, family, squares, settings)
-    return _refit(fitted, cells.y, cells.weights, settings) if correlation.is_found else fitted
+        return _score(fitted, squares, settings)
+    return _refit(fitted, cells.y, cells.weights, settings)
 
 
 def _refit(fitted: Fitted, y: Floats, weights: Floats, settings: Settings) -> Fitted:
@@ -130,15 +161,21 @@ def _needs_log(fitted: Fitted) -> bool:
     return bool(high > _GROWTH * low and mean.max() > _GROWTH * mean.min())
 
 
-def _score(fitted: Fitted, family: Family, squares: Squares, settings: Settings) -> Fitted:
-    """Local scoring, from the curve that was fitted with no link."""
-    cells, ladder = fitted.cells, fitted.ladder
+def _linked(fitted: Fitted, family: Family) -> Fitted:
+    """A curve that was fitted with no link, as the start for one."""
+    cells = fitted.cells
     y = family.pulled_in(cells.y, cells.weights, int(cells.rows.sum()))
     centre = y @ cells.weights / cells.weights.sum()
     room = np.minimum(fitted.blend.stderr, 0.5 * min(centre, family.highest - centre))
     room = np.maximum(room, min(y.min(), family.highest - y.max()))
     eta = family.link(fitted.blend.eta.clip(room, family.highest - room))
-    fitted = fitted._replace(family=family, blend=fitted.blend._replace(eta=eta))
+    return fitted._replace(family=family, blend=fitted.blend._replace(eta=eta))
+
+
+def _score(fitted: Fitted, squares: Squares, settings: Settings) -> Fitted:
+    """Local scoring, in which every round averages the candidates afresh."""
+    cells, ladder, family, eta = fitted.cells, fitted.ladder, fitted.family, fitted.blend.eta
+    y = family.pulled_in(cells.y, cells.weights, int(cells.rows.sum()))
     for attempt in range(_ROUNDS):
         if attempt < 3:  # Later the noise is held still, so that the rounds settle.
             noise, tilt = _dispersion(ladder, squares, family, family.mean(eta))
@@ -147,7 +184,10 @@ def _score(fitted: Fitted, family: Family, squares: Squares, settings: Settings)
         moved, eta = np.abs(fitted.blend.eta - eta), fitted.blend.eta
         if attempt and (moved <= _SETTLED * fitted.blend.stderr).all():
             break
-    return fitted
+    # Averaging on the scale of the link loses a little of the mean, which one Newton step restores.
+    mean = family.mean(eta)
+    shift = (y - mean) @ cells.weights / (family.variance(mean) @ cells.weights)
+    return fitted._replace(blend=fitted.blend._replace(eta=eta + np.clip(shift, -0.5, 0.5)))
 
 
 def _dispersion(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.passes import fading_sums, fit_radii
 from steadfit.local.series import Cells
 
@@ -23,7 +23,7 @@ _TEMPERATURE = 4.0  # The risk that divides a candidate's weight by e.
 _NEARBY = 1.5  # The distance over which risks fade by e, in typical radii.
 _OVERALL = 0.2  # The share that the risk far away still counts for,
 _MOST_OVERALL = 5.0  # though never for more than about this much.
-_PARTS, _MOST_IN_PART = 8, 20.0  # Nor does any one part of the series count for much more.
+_PARTS, _MOST_IN_PART = 8, 20.0  # Nor does a part of the series count for much more than others.
 _REGROWTHS = 3  # Rounds in which the reach follows the radius, where one feature made it short.
 
 
@@ -43,21 +43,34 @@ class Ladder(NamedTuple):
         cells[0] = unrolled(self.x, self.period)
         return fit_radii(cells, len(self.x), self.radii)
 
-    def shares(self, risks: Floats, radii: Floats) -> Floats:
-        """Each candidate's weight at each cell, from its risk and its radius there."""
+    def shares(self, risks: Floats, radii: Floats, features: Integers | None = None) -> Floats:
+        """Each candidate's weight at each cell, from its risk and its radius there.
+
+        `features` are cells at which the risks alone made too smooth a curve.
+        """
         risks = risks - risks.min(axis=0)
         # A feature that a candidate misses counts against it far away too, but only so much.
         parts = np.add.reduceat(risks, np.arange(0, len(self.x), -(-len(self.x) // _PARTS)), axis=1)
-        general = _capped(parts - parts.min(axis=0), _MOST_IN_PART).sum(axis=1)
-        far = _capped(_OVERALL * (general - general.min()), _MOST_OVERALL)[:, None]
+        parts = np.sort(parts - parts.min(axis=0), axis=1)
+        ordinary = parts[:, [3 * parts.shape[1] // 4 - 1]]
+        general = np.minimum(parts, _MOST_IN_PART + 2 * ordinary).sum(axis=1)
+        far = _MOST_OVERALL * np.log1p(_OVERALL * (general - general.min()) / _MOST_OVERALL)[:, None]
         logs = np.log(radii)
         reach, usual = _softmin(risks.sum(axis=1)) @ logs, _softmin(general) @ logs
+        if features is not None:
+            # The reach is short at a feature, and grows with the distance from it.
+            places = np.r_[-np.inf, self.x[features], np.inf]
+            after = places.searchsorted(self.x)
+            distance = np.minimum(places[after] - self.x, self.x - places[after - 1])
+            short = radii.min(axis=0) + distance / 2
+            reach = np.minimum(np.exp(usual), short)
+            return _softmin(far * (reach / np.exp(usual)) ** 0.25 + self.nearby(risks, reach))
         for _ in range(1 + _REGROWTHS * int(np.mean(usual - reach) > np.log(_RATIO))):
-            shares = _softmin(far + self._nearby(risks, _NEARBY * np.exp(reach)))
+            shares = _softmin(far + self.nearby(risks, _NEARBY * np.exp(reach)))
             reach = (shares * logs).sum(axis=0)
         return shares
 
-    def _nearby(self, values: Floats, reach: Floats) -> Floats:
+    def nearby(self, values: Floats, reach: Floats) -> Floats:
         """Sums of the values around each cell, by a weight that is 1 there and fades smoothly."""
         x, count, values = self.x, len(self.x), np.ascontiguousarray(values.T)
         if self.period is not None:
@@ -68,9 +81,9 @@ class Ladder(NamedTuple):
         return (sums if self.period is None else sums[count:-count]).T
 
 
-def build_ladder(cells: Cells, period: float | None) -> Ladder:
-    """The ladder for at least two cells."""
-    x, count = cells.x, len(cells.x)
+def build_ladder(cells: Cells, period: float | None, *, to_points: bool = False) -> Ladder:
+    """The ladder for at least two cells. It starts at a few cells, or `to_points` at a few points."""
+    x, count = cells.x, cells.points.sum() if to_points else len(cells.x)
     line, points = x, cells.points
     if period is not None:
         line, points = unrolled(x, period), np.tile(points, 3)
@@ -119,8 +132,3 @@ def _third_nearest(x: Floats, at: Floats) -> Floats:
 def _softmin(risks: Floats) -> Floats:
     weights = np.exp(np.maximum((risks.min(axis=0) - risks) / _TEMPERATURE, -60))
     return np.asarray(weights / weights.sum(axis=0))
-
-
-def _capped(risks: Floats, cap: float) -> Floats:
-    """The risks while they are small beside `cap`, and then their logarithms."""
-    return np.asarray(cap * np.log1p(risks / cap))

@@ -67,8 +67,8 @@ def local_noise(ladder: Ladder, squares: Squares, floor: float) -> Noise:
     # Heavy tails make the squares vary more than a normal variable's do.
     scatter = ((values / fits[min(2, len(fits) - 1)] - 1) ** 2 * np.maximum(freedom, 1)) @ freedom
     dispersion = max(scatter / freedom.sum() / 2, 1.0)
-    deviances = (np.log(fits) + values / fits) @ freedom / dispersion
-    deviances += _PENALTY * np.append(sizes[usable], 1)
-    shares = np.exp((deviances.min() - deviances) / 2)
-    shares /= shares.sum()
-    return Noise(level * np.exp(shares @ np.log(fits)), 1 / (shares @ spreads))
+    risks = (np.log(fits) + values / fits) * freedom / dispersion
+    risks[:-1] += _PENALTY * table[INFLUENCE, usable] * freedom
+    risks[-1] += _PENALTY * freedom / freedom.sum()
+    shares = ladder.shares(2 * risks, np.vstack([ladder.radii[usable], ladder.radii[-1]]))
+    return Noise(level * np.exp((shares * np.log(fits)).sum(axis=0)), 1 / (shares * spreads).sum(axis=0))

@@ -16,6 +16,14 @@ from steadfit.local.lowess import lowess
 _DRAWN = 199  # The steps in which a curve is drawn.
 
 
+class Given(NamedTuple):
+    """The settings of one local regression."""
+
+    span: float
+    degree: int
+    robust_iterations: int
+
+
 class Reading(NamedTuple):
     """On the scale of the link. `freedom` belongs to the cells at `knots`, and the rest to `at`."""
 
@@ -54,17 +62,17 @@ def read_average(fitted: Fitted, at: Floats) -> Reading:
     return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), fitted.setting)
 
 
-def read_span(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) -> Reading:
+def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
     """The exact local regression at a given span. Its distance from the average is its bias."""
     cells, family, period = fitted.cells, fitted.family, fitted.ladder.period
+    span, degree, _ = given
     ladder = span_ladder(cells, span, period)
     # A span's radius has a kink at every row, so the slope is taken over a step of the drawing.
     step = min((rows.x[-1] - rows.x[0]) / _DRAWN, float(np.median(ladder.radii)) / 4)
     at_turn = _in_turn(fitted, at)
-    places = np.concatenate([at_turn, cells.x])
-    fits = _exact(fitted, rows, np.add.outer([0, -step, step], places).ravel(), span, degree)
+    fits = _exact(fitted, rows, np.add.outer([0, -step, step], at_turn).ravel(), given)
     eta, before, after = fits.reshape(3, -1)
-    slope, count = (after - before) / (2 * step), len(at)
+    slope = (after - before) / (2 * step)
 
     gain = family.variance(family.mean(fitted.blend.eta))
     variances = fitted.noise.variances / cells.weights / gain
@@ -76,16 +84,16 @@ def read_span(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) 
     )
     beyond = fitted.curve.locate(at_turn)[2]
     return average._replace(
-        eta=eta[:count],
-        stderr=np.sqrt(stderr**2 + (eta[:count] - average.eta) ** 2 + (beyond * slope_stderr) ** 2),
-        slope=slope[:count],
-        slope_stderr=np.hypot(slope_stderr, slope[:count] - average.slope),
+        eta=eta,
+        stderr=np.sqrt(stderr**2 + (eta - average.eta) ** 2 + (beyond * slope_stderr) ** 2),
+        slope=slope,
+        slope_stderr=np.hypot(slope_stderr, slope - average.slope),
         setting=(float(span), degree),
     )
 
 
-def _exact(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) -> Floats:
-    x, y, weights = rows
+def _exact(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Floats:
+    (x, y, weights), (span, degree, passes) = rows, given
     if fitted.family != GAUSSIAN:
         mean = fitted.mean_at(x)
         gain = fitted.family.variance(mean)
@@ -96,7 +104,7 @@ def _exact(fitted: Fitted, rows: Rows, at: Floats, span: float, degree: int) -> 
     if (period := fitted.ladder.period) is not None:
         x, y, span = unrolled(x, period), np.tile(y, 3), span / 3
         weights = None if weights is None else np.tile(weights, 3)
-    return lowess(x, y, span=span, degree=degree, robust_iterations=0, weights=weights, at=at)
+    return lowess(x, y, span=span, degree=degree, robust_iterations=passes, weights=weights, at=at)
 
 
 def _in_turn(fitted: Fitted, at: Floats) -> Floats:
