@@ -18,7 +18,7 @@ class LocalRegressor(Regressor, Local):
     bandwidth : float, array of shape (n_features,) or "auto", optional
         A fixed h, in the columns' own units. "auto" chooses it by leave-one-out error.
     degree : {0, 1, 2}
-    kernel : {"tricube", "epanechnikov", "uniform", "gaussian"}
+    kernel : {"tricube", "epanechnikov", "bisquare", "uniform", "gaussian"}
     metric : {"standard", "euclidean", "learned"}
         How the columns are scaled for `span` and "auto": by their trimmed standard deviations, not
         at all, or also by how much y depends on each.
@@ -27,6 +27,15 @@ class LocalRegressor(Regressor, Local):
         for weights that sum to 1. Left at zero, `metric="learned"` chooses it.
     robust_iterations : int
         How many times to refit with less weight on outliers.
+    robust_scale : {"auto", "global", "local"}
+        Whether a residual is judged against the median of them all, as in R, or against the noise
+        near it. "auto" is global for a given span or bandwidth, and local for a chosen one.
+    family : {"gaussian", "binomial", "poisson"}
+        "binomial" fits a y from 0 to 1 with a logit link, and "poisson" a y that is never negative
+        with a log link. Predictions, slopes and intervals are in y's own terms.
+    correlation : {"auto", "ar1", None}
+        With one feature: look for serial correlation in the noise, assume it, or assume none. A
+        chosen span or bandwidth and the adaptive intervals allow for it.
     tolerance : float
         The error that interpolation may add to a prediction, as a share of y's standard deviation.
         It speeds up large fits with up to 3 features.

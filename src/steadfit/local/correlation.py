@@ -73,7 +73,9 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     count = len(cells.x)
     if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
         return INDEPENDENT
-    variances = np.maximum(variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights)
+    variances = np.maximum(
+        variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights
+    )
     found = _weigh(cells.x, cells.y, variances)
     if found.is_serial:
         # A random walk is a poor model of a regular wave, which would pass for correlation.
@@ -117,7 +119,9 @@ def _weigh(x: Floats, y: Floats, variances: Floats) -> _Evidence:
         best = deviances.min(axis=2)
         others = np.sort(np.argsort(best[:, 0] - best[:, by_rho.argmin()])[:-spared])
         is_serial = _gain(_over_paths(deviances[others])) > _ELSEWHERE
-    return _Evidence(by_rho, grid, scales, float(min(scatter, scales.flat[grid.argmin()])), is_serial)
+    return _Evidence(
+        by_rho, grid, scales, float(min(scatter, scales.flat[grid.argmin()])), is_serial
+    )
 
 
 def _gain(by_rho: Floats) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from steadfit._base.errors import TooFewRowsError
 from steadfit._base.inputs import Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
-from steadfit._base.order import gather, sort_with_order
+from steadfit._base.order import gather
 from steadfit._base.outliers import centre_and_spread
 from steadfit._base.text import count
 from steadfit.local.averaged import notes
@@ -22,7 +22,7 @@ from steadfit.local.averaged.fitting import Settings, fit_series
 from steadfit.local.averaged.reading import Given, Reading, read_average, read_span
 from steadfit.local.correlation import CORRELATIONS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
-from steadfit.local.series import pool_ties
+from steadfit.local.series import in_order, pool_ties
 
 _FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
 _LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.
@@ -47,6 +47,19 @@ class Estimate(NamedTuple):
     set_aside: Integers = _NO_ROWS
 
 
+class Prepared(NamedTuple):
+    """The rows in `order`, with (y − origin)/unit for y, and x and `at` in units of `length`."""
+
+    order: Integers
+    rows: Rows
+    at: Floats
+    settings: Settings
+    bounds: Family  # The family whose range must hold the curve, whatever the link.
+    origin: float
+    unit: float
+    length: float
+
+
 def mean_curve(
     x: Floats,
     y: Floats,
@@ -66,22 +79,12 @@ def mean_curve(
     The weights are positive, and a y of two values is coded 0 and 1. A whole number for `robust`
     is like True, except that a given span then makes so many of `lowess`'s passes.
     """
-    _check_settings(span, degree, robust, family, correlation, period, level)
-    if len(x) < _FEWEST_ROWS:
-        raise TooFewRowsError(f"A curve needs at least {_FEWEST_ROWS} rows, not {len(x)}.")
-    if period is not None:
-        x, at = _wrapped(x, period), _wrapped(at, period)
-    order, rows = _in_order(x, y, weights)
-    if rows.x[0] == rows.x[-1]:
-        raise TooFewRowsError(f"x is the same in all {count(len(x), 'row')}: a curve needs two values.")
-
-    link, bounds = _families(rows.y, family)
-    is_binary = bounds == BINOMIAL and _is_binary(rows.y)
-    origin, unit = _units(rows.y, bounds)
-    start, length = rows.x[0], _power_of_two(rows.x[-1] / 2 - rows.x[0] / 2)
-    rows = Rows((rows.x - start) / length, (rows.y - origin) / unit, rows.weights)
-    degrees = slice(1, 3) if degree is None else slice(degree, degree + 1)
-    settings = Settings(link, degrees, correlation, period and period / length)
+    if not (isinstance(robust, Integral) and int(robust) >= 0):
+        one_of(robust, "robust", ("auto", True, False))
+    order, rows, at, settings, bounds, origin, unit, length = prepare(
+        x, y, at, weights, span, degree, family, correlation, period, level
+    )
+    link, is_binary = settings.family, bounds == BINOMIAL and _is_binary(rows.y)
 
     said, aside, given = [], _NO_ROWS, rows
     if is_binary:
@@ -95,7 +98,6 @@ def mean_curve(
     series = pool_ties(*rows)
     fitted = fit_series(series, settings)
 
-    at = (at - start) / length
     if span is None:
         reading = read_average(fitted, at)
     else:
@@ -115,24 +117,47 @@ def mean_curve(
     return Estimate(fit, lower, upper, slope, least, most, *reading.setting, said, positions)
 
 
-def _check_settings(
+def prepare(
+    x: Floats,
+    y: Floats,
+    at: Floats,
+    weights: Floats | None,
     span: float | None,
     degree: int | None,
-    robust: int | str,
     family: str,
     correlation: str | None,
     period: float | None,
     level: float,
-) -> None:
+) -> Prepared:
+    """Check the settings, sort the rows, and bring x and y to a size of about 1."""
     for value, name in ((span, "span"), (period, "period")):
         if value is not None:
             positive(value, name)
     one_of(degree, "degree", (None, 0, 1, 2))
-    if not (isinstance(robust, Integral) and int(robust) >= 0):
-        one_of(robust, "robust", ("auto", True, False))
     one_of(family, "family", ("auto", *FAMILIES))
     one_of(correlation, "correlation", CORRELATIONS)
     check_request(level)
+    if len(x) < _FEWEST_ROWS:
+        raise TooFewRowsError(f"A curve needs at least {_FEWEST_ROWS} rows, not {len(x)}.")
+    if period is not None:
+        x, at = _wrapped(x, period), _wrapped(at, period)
+    order, x = in_order(x)
+    if x[0] == x[-1]:
+        raise TooFewRowsError(
+            f"x is the same in all {count(len(x), 'row')}: a curve needs two values."
+        )
+    if weights is not None:
+        weights = np.maximum(gather(weights, order) / weights.max(), _LIGHTEST)
+        weights /= weights.mean()
+
+    y = gather(y, order)
+    link, bounds = _families(y, family)
+    (origin, unit), length = _units(y, bounds), _power_of_two(x[-1] / 2 - x[0] / 2)
+    start = x[len(x) // 2]
+    rows = Rows((x - start) / length, (y - origin) / unit, weights)
+    degrees = slice(1, 3) if degree is None else slice(int(degree), int(degree) + 1)
+    settings = Settings(link, degrees, correlation, period and period / length)
+    return Prepared(order, rows, (at - start) / length, settings, bounds, origin, unit, length)
 
 
 def _wrapped(x: Floats, period: float) -> Floats:
@@ -140,19 +165,6 @@ def _wrapped(x: Floats, period: float) -> Floats:
     grain = _power_of_two(period) * 2.0**-36
     phase = np.round(np.mod(x, period) / grain) * grain
     return np.where(phase > period - grain, 0.0, phase)
-
-
-def _in_order(x: Floats, y: Floats, weights: Floats | None) -> tuple[Integers, Rows]:
-    """The rows by x. Ties are shuffled, so that a table sorted by y shows no runs in them."""
-    order, ordered = sort_with_order(x)
-    if (ordered[1:] == ordered[:-1]).any():
-        ranks = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
-        draws = np.random.default_rng(0).random(len(x))
-        order = order[sort_with_order(ranks + draws / 2)[0]]
-    if weights is not None:
-        weights = np.maximum(gather(weights, order) / weights.max(), _LIGHTEST)
-        weights /= weights.mean()
-    return order, Rows(ordered, gather(y, order), weights)
 
 
 def _families(y: Floats, family: str) -> tuple[Family | None, Family]:

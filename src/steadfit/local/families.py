@@ -12,6 +12,7 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 
+LONGEST_STEP = 3.0  # In η, for one round of scoring.
 _WIDEST_LOGIT = 30.0  # Beyond it, 1 − μ has no digits left.
 _WIDEST_LOG = 300.0  # The square of such a mean is still a float.
 #: Through a run of zeros η would fall for ever. So y is pulled towards its mean, by as much as if
@@ -84,3 +85,7 @@ GAUSSIAN = Family("gaussian", -math.inf, math.inf)
 BINOMIAL = Family("binomial", 0.0, 1.0)
 POISSON = Family("poisson", 0.0, math.inf)
 FAMILIES = {family.name: family for family in (GAUSSIAN, BINOMIAL, POISSON)}
+LINK_NOTES = {
+    BINOMIAL: "The curve is a probability: it was fitted with a logit link, and stays in 0 to 1.",
+    POISSON: "y is never negative, so its mean was fitted with a log link, and stays above zero.",
+}

@@ -84,7 +84,9 @@ def least_deviation(y: Floats) -> float:
 def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats) -> Integers:
     """Those of the rows that stand apart from their neighbours, as no peak or step does."""
     last = len(x) - 1
-    around = last - np.abs(last - np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last))
+    around = last - np.abs(
+        last - np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
+    )
     # Heights are taken from the line through the medians of the five outermost rows on each side.
     left, right = (np.sort(y[part], axis=1)[:, 2:3] for part in (around[:, :5], around[:, -5:]))
     start, run = x[around[:, 2:3]], x[around[:, -3:-2]] - x[around[:, 2:3]]
@@ -93,8 +95,13 @@ def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Fl
     heights = (y[near] - left - along * (right - left)) / residuals[rows, None]
     own = heights[:, _RUN - 1]
     is_raised = heights > np.maximum(_SHOULDER / np.abs(scores[rows]), 0.02 * own)[:, None]
-    width = sum(side.cumprod(axis=1).sum(axis=1) for side in (is_raised[:, _RUN:], is_raised[:, _RUN - 2 :: -1]))
-    is_peak = (width + 1 >= _RUN) & (np.maximum(heights[:, _RUN], heights[:, _RUN - 2]) > _TIP * own)
+    width = sum(
+        side.cumprod(axis=1).sum(axis=1)
+        for side in (is_raised[:, _RUN:], is_raised[:, _RUN - 2 :: -1])
+    )
+    is_peak = (width + 1 >= _RUN) & (
+        np.maximum(heights[:, _RUN], heights[:, _RUN - 2]) > _TIP * own
+    )
 
     before, after = y[around[:, _FLANK - 1]], y[around[:, _FLANK + 1]]
     is_far = np.abs(scores[around[:, [_FLANK - 1, _FLANK + 1]]]) > np.abs(scores[rows, None]) / 3

@@ -1,11 +1,8 @@
 """Confidence and prediction intervals for a local regression, in memory linear in the rows.
 
-A fit is lᵀy for weights l, so its variance is Σ lᵢ²vᵢ. With L the matrix of those weights at the
-training rows, residual i has variance σ²·(1 − 2Lᵢᵢ + ‖Lᵢ‖²)/wᵢ: only the leverages and the lengths
-of L's rows are needed, never L itself.
-
-The classical method takes one σ² and ignores bias, as R does. The adaptive one smooths the squared
-residuals for a local σ², and takes the difference from a fit of higher degree as the bias.
+A fit is lᵀy for weights l, so its variance is Σ lᵢ²vᵢ, which the engines sum without ever holding l.
+The classical method takes one σ² and ignores bias, as R does. The adaptive one takes a local σ²,
+allows for serial correlation, and takes the difference from a fit of higher degree as the bias.
 """
 
 import math
@@ -13,72 +10,74 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import Interval, t_interval
 from steadfit.local.engines.polynomial import count_terms
+from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from steadfit.local.noise import Noise
 from steadfit.local.robustness import for_residuals
 from steadfit.local.selection import HeldOut
-from steadfit.local.smoother import VARIANCE_SLACK, Smoother
+from steadfit.local.serial import Serial, find_serial
+from steadfit.local.smoother import Smoother
 
-_FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
-_EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.
 _MOST_MIXED_TERMS = 40
 _MOST_ROWS_FOR_QR = 5000
-_QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the overall one.
+#: The least local dispersion, as a share of the overall one. A run of zeros shows no scatter.
+_QUIETEST = {GAUSSIAN: 0.0, BINOMIAL: 1.0, POISSON: 0.5}
 
 
 class Bands:
-    """What a smoother's residuals say about its noise."""
+    """A smoother's intervals. With a link, the smoother is that of the working response."""
 
-    def __init__(self, smoother: Smoother) -> None:
+    def __init__(
+        self,
+        smoother: Smoother,
+        family: Family = GAUSSIAN,
+        correlation: str | None = None,
+        by_bandwidth: bool = False,
+    ) -> None:
         smoother.require_squares()
-        self.smoother = smoother
-        weights = smoother.weights
+        self.smoother, self.family, self._correlation = smoother, family, correlation
         fits = for_residuals(smoother).values(None, "leverage", "variance")
-        leverage = fits.leverage * smoother.full_weights
-        freedoms = 1 - 2 * leverage + weights * fits.variance
-        usable = freedoms > 1e-6
-        # Each usable row's own estimate of σ², and how much it counts.
-        self._squares = weights * (smoother.y - fits.fit) ** 2 / np.where(usable, freedoms, 1.0)
-        self._counts = freedoms * usable
-        if smoother.robustness is not None:
-            self._counts *= smoother.robustness**2 / np.mean(smoother.robustness**2)
-        self.freedom = float(self._counts.sum())
-        if self.freedom < 1e-4:
-            wider = "span" if smoother.neighbourhood.bandwidth is None else "bandwidth"
-            raise InputError(
-                "No residual degrees of freedom remain: the fit passes through every row, so "
-                f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
-            )
-        self.variance = float(self._squares @ self._counts) / self.freedom
+        freedoms = 1 - 2 * fits.leverage * smoother.full_weights + smoother.weights * fits.variance
+        self.noise = Noise(
+            smoother,
+            smoother.y - fits.fit,
+            freedoms,
+            quietest=_QUIETEST[family],
+            by_bandwidth=by_bandwidth,
+        )
+
+    @cached_property
+    def serial(self) -> Serial | None:
+        """The correlation that the adaptive method allows for."""
+        return find_serial(self.smoother, self._correlation)
 
     def classical(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
         """One noise level everywhere, and no allowance for bias."""
-        smoother, variance = self.smoother, self.variance
-        if smoother.robustness is not None:
-            response = np.average(_response(smoother.robustness), weights=smoother.robustness)
-            variance *= float(_inflation(response))
-        spread = smoother.values(points, "variance").variance
-        return t_interval(fit, np.sqrt(variance * (spread + predictive)), self.freedom, level)
+        variance = self.noise.variance * self.noise.inflation
+        spread = self.smoother.values(points, "variance").variance
+        return t_interval(fit, np.sqrt(variance * (spread + predictive)), self.noise.freedom, level)
 
     def adaptive(self, points: Floats, fit: Floats, level: float, predictive: bool) -> Interval:
         """A local noise level, and an allowance for bias."""
-        if not self.variance:
+        smoother, noise = self.smoother, self.noise
+        if not noise.variance:
             return self.classical(points, fit, level, predictive)
-        smoother, noise = self.smoother, self._noise
-        spread = smoother.values(points, "variance", variances=self._variances).variance
-        spread *= self._inflation_at(points)
+        spread = smoother.values(points, "variance", variances=noise.variances).variance
+        spread, freedom = spread * noise.inflation_at(points), noise.local_freedom
+        if self.serial:
+            leverage = spread / noise.at(points) * smoother.weights.mean()
+            spread *= np.maximum(self.serial.effective(leverage) / noise.variance, 1.0)
+            freedom = 1 / (1 / freedom + 1 / self.serial.correlation.freedom)
         bias = self._finer.values(points).fit + smoother.level - fit
-        share = min(1.0, _EFFECTIVE_SHARE * noise.neighbours / len(noise.y))
-        freedom = max(share * self.freedom, min(self.freedom, 2.0))
         confidence = t_interval(fit, np.sqrt(spread + bias**2), freedom, level)
         if not predictive:
             return confidence
 
         # Real noise is seldom Gaussian. So the multiple of `stderr` is the one that would have
         # held this share of the rows, each left out in turn, with the confidence band's help.
-        stderr = np.sqrt(self._floored(noise.values(points).fit + noise.level) + spread)
+        stderr = np.sqrt(noise.at(points) + spread)
         errors, row_stderr, curve_stderr = self._left_out
         is_held = errors <= t_interval(0 * errors, curve_stderr, freedom, level).upper
         scores = np.sort(np.where(is_held, 0.0, errors / row_stderr))
@@ -88,13 +87,6 @@ class Bands:
             margin = np.maximum(margin, t_interval(0 * fit, stderr, freedom, level).upper)
         margin = np.maximum(margin, confidence.upper - fit)
         return Interval(fit, fit - margin, fit + margin, np.maximum(stderr, confidence.stderr))
-
-    def _inflation_at(self, points: Floats) -> Floats | float:
-        robustness = self.smoother.robustness
-        if robustness is None:
-            return 1.0
-        local = _with_y(self._noise, _response(robustness), robustness)
-        return _inflation(local.values(points).fit + local.level)
 
     @cached_property
     def _finer(self) -> Smoother:
@@ -113,68 +105,50 @@ class Bands:
         return self.smoother.but(degree=degree, mixed=mixed)
 
     @cached_property
-    def _noise(self) -> Smoother:
-        """The local mean of the squared residuals, at the span of best leave-one-out likelihood."""
-        rows = len(self._squares)
-        noise = _with_y(self.smoother, self._squares, self._counts).but(
-            weights=np.ones(rows), kernel="tricube", degree=0, bandwidth=None, alpha=0.0
-        )
-        fewest = max(_FEWEST_RESIDUALS * rows / self.freedom, math.sqrt(rows)) / rows
-        spans = [1e4, *np.geomspace(1, fewest, 6 * (fewest < 1)).tolist()]
-        held_out = HeldOut(noise, pool_copies=False)
-        squares, counts = self._squares[held_out.index], self._counts[held_out.index]
-        candidates, losses = [noise.but(span=span) for span in spans], []
-        for error in held_out.errors(candidates):
-            variance = self._floored(squares - error)
-            losses.append((np.log(variance) + np.minimum(squares / variance, 1e100)) @ counts)
-        return candidates[int(np.argmin(losses))]
-
-    @cached_property
-    def _noise_at_rows(self) -> tuple[Floats, Floats]:
-        """σ² at each row, and the same without the row's own residual."""
-        fits = self._noise.values(None, "leverage")
-        variance = fits.fit + self._noise.level
-        leverage = np.minimum(fits.leverage * self._counts, 0.99)
-        without = (variance - leverage * self._squares) / (1 - leverage)
-        return self._floored(variance), self._floored(without)
-
-    @cached_property
-    def _variances(self) -> Floats:
-        """The variance of each row's y."""
-        return self._noise_at_rows[0] / self.smoother.weights
-
-    @cached_property
     def _left_out(self) -> tuple[Floats, Floats, Floats]:
         """For rows left out in turn: the error's size, and the row's and the curve's stderr."""
         smoother, held_out = self.smoother, HeldOut(self.smoother, pool_copies=False)
         rows, (errors, finer) = held_out.index, held_out.errors([smoother, self._finer])
         fits = smoother.fit(
-            smoother.sites_at(rows), "leverage", "variance", variances=self._variances
+            smoother.sites_at(rows), "leverage", "variance", variances=self.noise.variances
         )
         leverage = fits.leverage * smoother.full_weights[rows]
-        others = np.maximum(fits.variance - leverage**2 * self._variances[rows], 0.0)
-        noise, without = (variances[rows] for variances in self._noise_at_rows)
+        others = np.maximum(fits.variance - leverage**2 * self.noise.variances[rows], 0.0)
+        noise, without = (variances[rows] for variances in self.noise.at_rows)
         spread = others * (without / noise) / np.maximum(1 - leverage, 1e-4) ** 2
-        spread *= self._inflation_at(held_out.points.T)
+        spread *= self.noise.inflation_at(held_out.points.T)
         own = without / smoother.weights[rows]
         return np.abs(errors), np.sqrt(own + spread), np.sqrt(spread + (errors - finer) ** 2)
 
-    def _floored(self, variance: Floats) -> Floats:
-        return np.maximum(variance, _QUIETEST * self.variance + 1e-300)
+
+def through_link(band: Interval, family: Family) -> Interval:
+    """The confidence interval for the mean, from the one for η."""
+    margin, mean = family.margin(band.upper - band.fit), family.mean(band.fit)
+    lower, upper = family.mean(band.fit - margin), family.mean(band.fit + margin)
+    return Interval(mean, lower, upper, band.stderr * family.variance(mean))
 
 
-def _with_y(smoother: Smoother, y: Floats, counts: Floats) -> Smoother:
-    """A smoother of other values on the same rows, each counted so much."""
-    slack = VARIANCE_SLACK if smoother.interpolates else 0.0
-    return smoother.with_y(y).but(robustness=counts, absolute=0.0, relative=slack)
+def for_new_rows(
+    band: Interval, family: Family, dispersion: Floats | float, y: Floats, level: float
+) -> Interval:
+    """The prediction interval with a link, from the confidence interval for the mean.
 
+    It is that of a gamma or beta variable with the right mean and variance, widened to whole
+    numbers if y has no others.
+    """
+    from scipy.special import betaincinv, gammaincinv  # Slow to import.
 
-def _response(robustness: Floats) -> Floats:
-    """ψ′/(ψ/u) for the bisquare, from its weight (1 − u²)²."""
-    root = np.sqrt(robustness)
-    return np.asarray(5 - 4 / np.where(root > 0, root, 1.0))
-
-
-def _inflation(response: Floats | np.floating) -> Floats:
-    """Robustness weights follow the noise, so the fit varies more than with fixed weights."""
-    return np.asarray(np.clip(response, 1 / 3, 1.0) ** -2.0)
+    mean, tails = band.fit, np.array([[1 - level], [1 + level]]) / 2
+    variance = np.maximum(dispersion * family.variance(mean) + band.stderr**2, 1e-12 * mean**2)
+    is_whole = bool((y == np.round(y)).all())
+    if family == POISSON:
+        bounds = gammaincinv(mean**2 / variance, tails) * variance / mean
+    elif is_whole:
+        bounds = 1.0 * (1 - mean < tails)
+    else:
+        size = np.maximum(mean * (1 - mean) / variance - 1, 1e-3)
+        bounds = betaincinv(mean * size, (1 - mean) * size, tails)
+    lower, upper = (np.floor(bounds[0]), np.round(bounds[1])) if is_whole else bounds
+    return Interval(
+        mean, np.minimum(lower, band.lower), np.maximum(upper, band.upper), np.sqrt(variance)
+    )

@@ -12,7 +12,7 @@ METRICS = ("standard", "euclidean", "learned")
 _BOUNDLESS = 2.0**40  # Ranges: in so long a scale, a column adds less than rounding to a distance.
 
 
-class Frame(NamedTuple):
+class Scaling(NamedTuple):
     """The engines' points are (X − centre) × factors. One unit of a scaled column is `unit` long.
 
     Where every column shares one scale, the factor is a power of two and `unit` carries the scale,
@@ -29,19 +29,21 @@ class Frame(NamedTuple):
         return points
 
 
-def frame_for(X: Floats, scales: Floats) -> Frame:
-    """The frame in which each column is divided by its scale.
+def scaling_for(X: Floats, scales: Floats) -> Scaling:
+    """The scaling in which each column is divided by its scale.
 
     A column of infinite scale takes no part in distances, but keeps its place in the polynomial.
     """
     if scales.min() == scales.max() and scales[0] < math.inf:
         factor = power_of_two(X)
-        return Frame(np.zeros(len(scales)), np.full(len(scales), factor), float(scales[0] * factor))
+        return Scaling(
+            np.zeros(len(scales)), np.full(len(scales), factor), float(scales[0] * factor)
+        )
     if scales.max() == math.inf:
         ranges = np.ptp(X, axis=0)
         scales = np.where(np.isinf(scales) & (ranges > 0), _BOUNDLESS * ranges, scales)
     sample = np.sort(X[:: 1 + len(X) // 256], axis=0)
-    return Frame(sample[len(sample) // 2].copy(), 1 / scales, 1.0)
+    return Scaling(sample[len(sample) // 2].copy(), 1 / scales, 1.0)
 
 
 def power_of_two(values: Floats) -> float:

@@ -1,4 +1,8 @@
-"""What a local fit's residuals say about its noise: its level overall, and from place to place."""
+"""The size of a smoother's noise, overall and from place to place, from its residuals.
+
+With L the matrix that takes y to the fits, residual i has variance σ²·(1 − 2Lᵢᵢ + ‖Lᵢ‖²)/wᵢ. So
+each row gives its own estimate of σ², and a second smoother averages those nearby.
+"""
 
 import math
 from functools import cached_property
@@ -7,52 +11,60 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
+from steadfit.local.robustness import averager, has_gaussian_bandwidth
 from steadfit.local.selection import HeldOut
-from steadfit.local.smoother import VARIANCE_SLACK, Smoother
+from steadfit.local.smoother import Smoother
 
 _FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
 _EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.
 _QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the overall one.
+_CANDIDATES = 6
+_EVERYWHERE = 1e4  # A span, or a multiple of the diameter, that weights all rows alike.
+_MOST_ROWS_FOR_SPAN = 5000  # Beyond them, a span's time would dwarf a Gaussian bandwidth's.
+
+
+def averages_by_bandwidth(smoother: Smoother) -> bool:
+    """Whether the noise should be averaged within a Gaussian bandwidth, to keep time linear."""
+    return has_gaussian_bandwidth(smoother) and len(smoother.y) > _MOST_ROWS_FOR_SPAN
 
 
 class Noise:
-    """Residual i has variance σ²·`freedoms`ᵢ/wᵢ, where σ² is that of a row of unit weight."""
+    """σ² is the variance of a row of unit weight. Values per row are in the engine's order.
 
-    def __init__(self, smoother: Smoother, residuals: Floats, freedoms: Floats) -> None:
-        self.smoother, usable = smoother, freedoms > 1e-6
+    `freedoms` are the rows' 1 − 2Lᵢᵢ + ‖Lᵢ‖². No local σ² is under `quietest` × the overall one.
+    """
+
+    def __init__(
+        self,
+        smoother: Smoother,
+        residuals: Floats,
+        freedoms: Floats,
+        *,
+        quietest: float = _QUIETEST,
+        by_bandwidth: bool | None = None,
+    ) -> None:
+        self.smoother, self._quietest = smoother, max(quietest, _QUIETEST)
+        self._by_bandwidth = (
+            averages_by_bandwidth(smoother) if by_bandwidth is None else by_bandwidth
+        )
+        usable = freedoms > 1e-6
         # Each usable row's own estimate of σ², and how much it counts.
-        self._squares = smoother.weights * residuals**2 / np.where(usable, freedoms, 1.0)
         self._counts = freedoms * usable
         if smoother.robustness is not None:
             self._counts *= smoother.robustness**2 / np.mean(smoother.robustness**2)
+            residuals = np.where(smoother.robustness > 0, residuals, 0.0)
+        self._squares = smoother.weights * residuals**2 / np.where(usable, freedoms, 1.0)
         self.freedom = float(self._counts.sum())
         if self.freedom < 1e-4:
             wider = "span" if smoother.neighbourhood.bandwidth is None else "bandwidth"
-            fewer = "a lower degree" if smoother.design is None else "fewer terms"
             raise InputError(
                 "No residual degrees of freedom remain: the fit passes through every row, so "
-                f"the noise cannot be estimated. Use a larger {wider} or {fewer}."
+                f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
             )
         self.variance = float(self._squares @ self._counts) / self.freedom
 
-    @property
-    def inflation(self) -> float:
-        """How many times a fit's variance is that for fixed robustness weights."""
-        robustness = self.smoother.robustness
-        if robustness is None:
-            return 1.0
-        return float(_inflation(np.average(_response(robustness), weights=robustness)))
-
-    def inflation_at(self, points: Floats) -> Floats | float:
-        """`inflation`, from the rows near each point."""
-        robustness = self.smoother.robustness
-        if robustness is None:
-            return 1.0
-        local = _with_y(self._local, _response(robustness), robustness)
-        return _inflation(local.values(points).fit + local.level)
-
     def at(self, points: Floats) -> Floats:
-        """σ² at each point."""
+        """The local σ² at points of shape (m, dimensions)."""
         return self._floored(self._local.values(points).fit + self._local.level)
 
     @cached_property
@@ -69,42 +81,57 @@ class Noise:
         """The variance of each row's y."""
         return self.at_rows[0] / self.smoother.weights
 
-    @property
+    @cached_property
     def local_freedom(self) -> float:
-        """The degrees of freedom of a local σ²."""
-        share = min(1.0, _EFFECTIVE_SHARE * self._local.neighbours / len(self._squares))
+        """The degrees of freedom behind a local σ²."""
+        local = self._local
+        if self._by_bandwidth:
+            own = local.fit(local.sites_at(HeldOut(local, pool_copies=False).index), "leverage")
+            share = min(1.0, 1 / float(np.median(own.leverage)) / self.freedom)
+        else:
+            share = min(1.0, _EFFECTIVE_SHARE * local.neighbours / len(local.y))
         return max(share * self.freedom, min(self.freedom, 2.0))
+
+    @property
+    def inflation(self) -> float:
+        """Robustness weights follow the noise, so a fit varies this much more than fixed ones say."""
+        robustness = self.smoother.robustness
+        if robustness is None:
+            return 1.0
+        return float(_inflation(np.average(_response(robustness), weights=robustness)))
+
+    def inflation_at(self, points: Floats) -> Floats | float:
+        """`inflation` among the rows near each point."""
+        robustness = self.smoother.robustness
+        if robustness is None:
+            return 1.0
+        local = self._local.with_y(_response(robustness)).but(robustness=robustness)
+        return _inflation(local.values(points).fit + local.level)
 
     @cached_property
     def _local(self) -> Smoother:
-        """The local mean of the squared residuals, at the span of best leave-one-out likelihood."""
+        """The local mean of the squares, over the width of best leave-one-out likelihood."""
         rows = len(self._squares)
-        noise = _with_y(self.smoother, self._squares, self._counts).but(
-            weights=np.ones(rows),
-            kernel="tricube",
-            degree=0,
-            bandwidth=None,
-            alpha=0.0,
-            design=None,
-        )
+        local = averager(self.smoother, self._squares).but(robustness=self._counts)
+        held_out = HeldOut(local, pool_copies=False)
         fewest = max(_FEWEST_RESIDUALS * rows / self.freedom, math.sqrt(rows)) / rows
-        spans = [1e4, *np.geomspace(1, fewest, 6 * (fewest < 1)).tolist()]
-        held_out = HeldOut(noise, pool_copies=False)
+        spans = [_EVERYWHERE, *np.geomspace(1, fewest, _CANDIDATES * (fewest < 1)).tolist()]
+        if self._by_bandwidth:
+            diameter = float(np.linalg.norm(np.ptp(local.engine.points, axis=1))) or 1.0
+            least = min(local.neighbourhood.bandwidth or diameter, diameter / 4)
+            widths = [_EVERYWHERE * diameter, *np.geomspace(diameter / 4, least, _CANDIDATES)]
+            candidates = [local.but(bandwidth=float(width)) for width in widths]
+        else:
+            candidates = [local.but(kernel="tricube", span=span, bandwidth=None) for span in spans]
         squares, counts = self._squares[held_out.index], self._counts[held_out.index]
-        candidates, losses = [noise.but(span=span) for span in spans], []
+        losses = []
         for error in held_out.errors(candidates):
             variance = self._floored(squares - error)
             losses.append((np.log(variance) + np.minimum(squares / variance, 1e100)) @ counts)
         return candidates[int(np.argmin(losses))]
 
     def _floored(self, variance: Floats) -> Floats:
-        return np.maximum(variance, _QUIETEST * self.variance + 1e-300)
-
-
-def _with_y(smoother: Smoother, y: Floats, counts: Floats) -> Smoother:
-    """A smoother of other values on the same rows, each counted so much."""
-    slack = VARIANCE_SLACK if smoother.interpolates else 0.0
-    return smoother.with_y(y).but(robustness=counts, absolute=0.0, relative=slack)
+        return np.maximum(variance, self._quietest * self.variance + 1e-300)
 
 
 def _response(robustness: Floats) -> Floats:
@@ -114,5 +141,4 @@ def _response(robustness: Floats) -> Floats:
 
 
 def _inflation(response: Floats | np.floating) -> Floats:
-    """Robustness weights follow the noise, so the fit varies more than with fixed weights."""
     return np.asarray(np.clip(response, 1 / 3, 1.0) ** -2.0)

@@ -1,35 +1,148 @@
-"""Cleveland's robustness iterations: refit, with less weight on the rows that lie far off."""
+"""Robustness iterations: refit, with less weight on the rows that lie far off.
+
+Cleveland's start from the plain fit, and judge every residual against one median. A gross outlier
+can spoil that start so badly that all of its neighbours lose their weight too. Then, and whenever
+residuals are judged against the local noise, the iterations start from a resistant fit instead.
+"""
+
+import math
 
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
-from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
 from steadfit._base.order import median_abs
+from steadfit._base.outliers import NORMAL_MEDIAN
 from steadfit.local.engines.engine import Sites
-from steadfit.local.smoother import Smoother
-from steadfit.losses import bisquare_weight
+from steadfit.local.gross import isolated, least_deviation, local_deviation, running_median
+from steadfit.local.series import in_order
+from steadfit.local.smoother import VARIANCE_SLACK, Smoother
+from steadfit.losses import bisquare
 
+SCALES = ("auto", "global", "local")
 _PILOT_ROWS = 192
+_CUTOFF = 6.0  # Median absolute residuals, at which a row has no weight.
+_GROSS = 60.0  # The same, beyond which an outlier can spoil the fit for all of its neighbours.
+_REJECTED = 8.0  # Deviations from the resistant fit, at which a row starts with no weight.
+_LEAST_WEIGHT = 0.02  # Of any other row, so that no neighbourhood is ever emptied.
+_FEWEST_FOR_MEDIANS = 12
+_SOFT_PASSES = 3
+_SCALE_ROWS = 60  # In a neighbourhood that gives a local scale.
+_LOG_MEDIAN = 0.19  # The median of log |z| less its mean, for a normal z that is floored as below.
 
 
-def robustify(smoother: Smoother, iterations: int, sites: Sites | None = None) -> Smoother:
+def robustify(
+    smoother: Smoother, iterations: int, sites: Sites | None = None, scale: str = "global"
+) -> Smoother:
     """The smoother with its robustness weights. `sites` are the rows', if they are at hand."""
-    if iterations and sites is None and not smoother.interpolates:
+    if not iterations:
+        return smoother
+    if sites is None and not smoother.interpolates:
         sites = smoother.sites()
+    if scale == "global" and (plain := _cleveland(smoother, iterations, sites)):
+        return plain
+    return reweigh(smoother.but(robustness=resistant_start(smoother)), iterations, sites, scale)
+
+
+def reweigh(smoother: Smoother, iterations: int, sites: Sites | None, scale: str) -> Smoother:
+    """Iterate from a resistant start. The rows that it accepts always keep a little weight."""
+    assert smoother.robustness is not None
+    floor = _LEAST_WEIGHT * smoother.robustness
     for _ in range(iterations):
-        if sites is None:
-            fits = for_residuals(smoother).values(None).fit
+        residuals = _residuals(smoother, sites)[0]
+        if scale == "local":
+            residuals *= np.sqrt(smoother.weights)
+            median = NORMAL_MEDIAN * deviations(smoother, residuals)
         else:
-            fits = smoother.fit(sites).fit
-        residuals = np.subtract(smoother.y, fits, out=fits)
-        cutoff = 6 * median_abs(residuals)
-        if cutoff <= 1e-10 * smoother.typical + 4e-15 * abs(smoother.level):  # Rounding noise.
-            break
-        if cutoff <= 1e-7 * _weigh(residuals, cutoff):
-            break
-        smoother = smoother.but(robustness=residuals)
+            median = np.float64(max(median_abs(residuals), _rounding(smoother)))
+        weights = bisquare(1.0).weight((residuals / (_CUTOFF * median)).clip(-1, 1))
+        smoother = smoother.but(robustness=np.maximum(weights, floor))
     return smoother
+
+
+def _cleveland(smoother: Smoother, iterations: int, sites: Sites | None) -> Smoother | None:
+    """The usual iterations, or None if a gross outlier leads them to empty a neighbourhood."""
+    ranks, is_gross = None, False
+    for done in range(iterations + 1):
+        if done == iterations and not is_gross:  # The last weights need no fit to check them.
+            break
+        residuals, rank = _residuals(smoother, sites)
+        median = median_abs(residuals)
+        is_gross = is_gross or max(residuals.max(), -residuals.min()) > _GROSS * median
+        ranks = rank if ranks is None else ranks
+        if is_gross and (rank < ranks - 0.5).any():
+            return None
+        if done == iterations or median <= _rounding(smoother):
+            break
+        if done and (rank < ranks - 0.5).any():
+            residuals = smoother.y - smoother.values(None).fit
+            median = median_abs(residuals)
+        smoother = smoother.but(robustness=bisquare(1.0).weight(residuals / (_CUTOFF * median)))
+    return smoother
+
+
+def resistant_start(smoother: Smoother) -> Floats:
+    """0 for the rows that lie far from a resistant fit, and 1 for the others."""
+    (dimensions, rows), y = smoother.engine.points.shape, smoother.y
+    roots, start = np.sqrt(smoother.weights), np.ones(rows)
+    if dimensions == 1 and smoother.design is None and rows >= _FEWEST_FOR_MEDIANS:
+        order = in_order(smoother.engine.points[0])[0]
+        x, y, roots = smoother.engine.points[0, order], y[order], roots[order]
+        median, slack = running_median(x, y)
+        residuals = y - median
+        deviation = np.maximum(local_deviation(roots * residuals), _least(smoother))
+        scores = residuals / (deviation / roots + slack / 2)
+        start[order[isolated(np.flatnonzero(abs(scores) > _REJECTED), x, y, residuals, scores)]] = 0
+        return start
+
+    # y is first drawn in to fences that no minority can move. Huber's weights then empty nothing.
+    low, high = np.quantile(y, [0.15, 0.85])
+    pilot = pilot_of(smoother)
+    sites = None if pilot.interpolates else pilot.sites()
+    fits = y.clip(2 * low - high, 2 * high - low)
+    fits -= _residuals(pilot.but(y=fits), sites)[0]
+    for _ in range(_SOFT_PASSES):
+        sizes = np.abs(roots * (y - fits))
+        knee = max(2 * median_abs(sizes), _least(smoother))
+        soft = (knee / np.maximum(sizes, knee)) ** 2
+        fits = y - _residuals(pilot.but(robustness=np.maximum(soft, 1e-250)), sites)[0]
+    residuals = roots * (y - fits)
+    return 1.0 * (np.abs(residuals) <= _REJECTED * deviations(smoother, residuals))
+
+
+def pilot_of(smoother: Smoother) -> Smoother:
+    """The smoother without robustness, and with a fairly local span if none is set yet."""
+    plain, rows = smoother.but(robustness=None), len(smoother.y)
+    if plain.neighbourhood.span or plain.neighbourhood.bandwidth:
+        return plain
+    return plain.but(span=min(1.0, max(rows**0.6, 12 * smoother.terms) / rows))
+
+
+def deviations(smoother: Smoother, residuals: Floats) -> Floats:
+    """The noise's deviation around each row, in a way that outliers hardly move."""
+    (dimensions, rows), least = smoother.engine.points.shape, _least(smoother)
+    if dimensions == 1:
+        order, local = in_order(smoother.engine.points[0])[0], np.empty(rows)
+        local[order] = local_deviation(residuals[order])
+        return np.maximum(local, least)
+    middle = max(median_abs(residuals), least)
+    logs = averager(smoother, np.log(np.abs(residuals / middle).clip(0.05, 50)))
+    if not has_gaussian_bandwidth(smoother) or rows < _SCALE_ROWS**2:
+        span = min(max(_SCALE_ROWS, math.sqrt(rows)) / rows, 1.0)
+        logs = logs.but(kernel="tricube", span=span, bandwidth=None)
+    local = middle / NORMAL_MEDIAN * np.exp(logs.values(None).fit + logs.level + _LOG_MEDIAN)
+    return np.maximum(local, least)
+
+
+def averager(smoother: Smoother, values: Floats) -> Smoother:
+    """A smoother that takes plain local means of other values on the same rows."""
+    slack = VARIANCE_SLACK if smoother.interpolates else 0.0
+    plain = smoother.but(design=None, intercept=True, degree=0, alpha=0.0, robustness=None)
+    return plain.with_y(values, np.ones(len(values))).but(absolute=0.0, relative=slack)
+
+
+def has_gaussian_bandwidth(smoother: Smoother) -> bool:
+    """Whether its neighbourhood is the one that takes linear time in a few dimensions."""
+    return smoother.neighbourhood.kernel == "gaussian" and smoother.neighbourhood.span is None
 
 
 def usual_iterations(y: Floats) -> int:
@@ -48,12 +161,16 @@ def for_residuals(smoother: Smoother) -> Smoother:
     return smoother.but(absolute=min(smoother.tolerance.absolute, 0.03 * noise))
 
 
-@compiled
-def _weigh(residuals: Floats, cutoff: float) -> float:
-    """Replace the residuals by their bisquare weights. Returns the mean absolute residual."""
-    size, scale = spread(0.0), 1.0 / cutoff
-    for i in range(0, len(residuals), WIDTH):
-        residual = load_first(residuals, i, len(residuals) - i)
-        store_first(residuals, i, bisquare_weight(residual * scale), len(residuals) - i)
-        size += abs(residual)
-    return float(total(size)) / len(residuals)
+def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, Floats]:
+    """The residuals and ranks at the rows."""
+    fits = for_residuals(smoother).values(None) if sites is None else smoother.fit_strictly(sites)
+    return smoother.y - fits.fit, fits.rank
+
+
+def _rounding(smoother: Smoother) -> float:
+    """The median absolute residual that rounding alone can leave."""
+    return float(1e-10 * smoother.typical + 4e-15 * abs(smoother.level)) / _CUTOFF + 1e-300
+
+
+def _least(smoother: Smoother) -> float:
+    return max(least_deviation(smoother.y), _rounding(smoother))

@@ -1,13 +1,16 @@
-"""Rows along one sorted feature, pooled: first where they tie, and then into cells of neighbours."""
+"""Rows along one feature, pooled: first where they tie, and then into cells of neighbours."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
+from steadfit._base.order import sort_with_order
 
 _EVERY_POINT = 2.5  # Pooling fewer points than this to a cell would save little.
 _TIED = 1e-9  # Of the usual spread of x. Across a smaller step, a slope would be rounding error.
+_OVERLAP = 1.94  # Pseudo-residuals share their rows, and so are worth this many times fewer.
+_COPIES = 1e-3  # Tied rows that differ by this share of the variance are copies, not replicates.
 
 
 class Series(NamedTuple):
@@ -33,6 +36,32 @@ class Cells(NamedTuple):
     def total(self, values: Floats) -> Floats:
         """Each cell's sum of values that belong to the points."""
         return np.add.reduceat(values, self.starts)
+
+
+class Squares(NamedTuple):
+    """Each cell's estimate of the variance of a row of weight 1, and its degrees of freedom."""
+
+    values: Floats
+    freedom: Floats
+
+    def over(self, variances: Floats) -> "Squares":
+        """As multiples of `variances`."""
+        return Squares(self.values / variances, self.freedom)
+
+    @property
+    def mean(self) -> float:
+        """The estimate for noise that is the same everywhere."""
+        return float(self.values @ self.freedom / self.freedom.sum())
+
+
+def in_order(x: Floats) -> tuple[Integers, Floats]:
+    """The order of x, and x in it. Ties are shuffled, or a table sorted by y would show runs."""
+    order, ordered = sort_with_order(x)
+    if (ordered[1:] == ordered[:-1]).any():
+        ranks = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
+        draws = np.random.default_rng(0).random(len(x))
+        order = order[sort_with_order(ranks + draws / 2)[0]]
+    return order, ordered
 
 
 def pool_ties(x: Floats, y: Floats, weights: Floats | None) -> Series:
@@ -96,3 +125,17 @@ def pseudo_squares(x: Floats, y: Floats, weights: Floats) -> Floats:
         squares[1:-1] = distance**2 / variance
         squares[0], squares[-1] = squares[1], squares[-2]
     return squares
+
+
+def squares_of(series: Series, cells: Cells, curve: Floats | float = 0.0) -> Squares:
+    """From the scatter of tied rows, or else from pseudo-residuals about `curve` at the points."""
+    within, replicates = cells.total(series.within), cells.rows - cells.points
+    between = cells.total(pseudo_squares(series.x, series.y - curve, series.weights))
+    rows, points = cells.rows.sum(), len(series.x)
+    if within.sum() <= _COPIES * between.sum() * (rows - points) / points:
+        replicates = 0 * replicates
+    # Among few points, pseudo-residuals hold the curve's bends too. With replicates to spare,
+    # they only fill in where there are none.
+    worth = (1e-6 if replicates.sum() >= points else 1 / _OVERLAP) * max(1 - 2 / points, 1e-6)
+    freedom = replicates + worth * cells.points
+    return Squares((within + worth * between) / freedom, freedom)

@@ -8,19 +8,21 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, one_of, positive
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.engines.polynomial import check_size
-from steadfit.local.metric import Frame
+from steadfit.local.families import FAMILIES, GAUSSIAN
+from steadfit.local.metric import Scaling
+from steadfit.local.scoring import Link
 from steadfit.local.smoother import Smoother, new_smoother
 from steadfit.local.surface import Mesh, check_mesh
 
 
 class State(NamedTuple):
-    """`bandwidth` is in the frame's units, and `tolerance` in y's."""
+    """`bandwidth` is in the scaled columns' units, and `tolerance` in y's or in the link's."""
 
     X: Floats
     y: Floats
     weights: Floats | None
     robustness: Floats | None
-    frame: Frame
+    scaling: Scaling
     kernel: str
     degree: int
     span: float | None
@@ -28,12 +30,16 @@ class State(NamedTuple):
     alpha: float
     tolerance: float
     mesh: Mesh | None
+    family: str
+    eta: Floats | None  # With a link: the curve at the rows, about which y is linearised.
+    correlation: str | None
+    noise_by_bandwidth: bool
 
 
 def smoother_from(state: State, features: int) -> Smoother:
     """Rebuild the smoother. Compiled code trusts its arrays, so a state from a file is checked."""
-    X, frame = as_matrix(state.X, "X"), state.frame
-    if not (features,) == X.shape[1:] == np.shape(frame.centre) == np.shape(frame.factors):
+    X, scaling = as_matrix(state.X, "X"), state.scaling
+    if not (features,) == X.shape[1:] == np.shape(scaling.centre) == np.shape(scaling.factors):
         raise InputError(f"The stored rows do not have {features} columns.")
     one_of(state.kernel, "kernel", KERNELS)
     one_of(state.degree, "degree", (0, 1, 2))
@@ -41,7 +47,7 @@ def smoother_from(state: State, features: int) -> Smoother:
     if state.mesh is not None:
         check_mesh(state.mesh, features)
     smoother = new_smoother(
-        as_matrix(frame.points(X), "X"),
+        as_matrix(scaling.points(X), "X"),
         as_vector(state.y, "y", len(X)),
         None if state.weights is None else as_weights(state.weights, "weights", len(X)),
         state.kernel,
@@ -49,10 +55,15 @@ def smoother_from(state: State, features: int) -> Smoother:
         span=positive(state.span, "span") if state.bandwidth is None else None,
         bandwidth=None if state.bandwidth is None else positive(state.bandwidth, "bandwidth"),
         alpha=positive(state.alpha, "alpha", or_zero=True),
-        unit=positive(frame.unit, "unit"),
+        unit=positive(scaling.unit, "unit"),
         tolerance=positive(state.tolerance, "tolerance", or_zero=True),
     )
-    if state.robustness is None:
+    order = smoother.engine.order
+    if state.robustness is not None:
+        smoother = smoother.but(
+            robustness=as_weights(state.robustness, "robustness", len(X))[order]
+        )
+    if (family := FAMILIES[state.family]) == GAUSSIAN:
         return smoother
-    robustness = as_weights(state.robustness, "robustness", len(X))
-    return smoother.but(robustness=robustness[smoother.engine.order])
+    family.check(state.y)
+    return Link.of(smoother, family).working(smoother, as_vector(state.eta, "eta", len(X))[order])

@@ -8,7 +8,7 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
 from steadfit.local.correlation import Correlation
-from steadfit.local.families import BINOMIAL, GAUSSIAN, Family
+from steadfit.local.families import BINOMIAL, GAUSSIAN, LONGEST_STEP, Family
 
 _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
@@ -19,7 +19,6 @@ _STEEPNESS = np.array([3.17, 3.17, 8.97])
 _TILT, _BIAS, _SLOPE_BIAS = 3, 0.9, 0.85
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
 _RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
-_LONGEST_STEP = 3.0  # In η, for one round of scoring.
 
 
 class Blend(NamedTuple):
@@ -84,8 +83,10 @@ def blend(
     tried = candidates(ladder, response, weights, variances, correlation, degrees)
     fits, leverage, radii = tried.fits, tried.leverage, tried.radii
     if eta is not None and family != GAUSSIAN:
-        fits = fits.clip(eta - _LONGEST_STEP, eta + _LONGEST_STEP)
-    risks = family.deviance(y, fits) / dispersions + _PENALTY * leverage * correlation.inflation(leverage)
+        fits = fits.clip(eta - LONGEST_STEP, eta + LONGEST_STEP)
+    risks = family.deviance(y, fits) / dispersions + _PENALTY * leverage * correlation.inflation(
+        leverage
+    )
     risks /= correlation.long_run
     shares = ladder.shares(risks, radii)
     curve = (shares * fits).sum(axis=0)

@@ -7,7 +7,13 @@ import numpy as np
 from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.fitting import Fitted, Settings, first_fit
 from steadfit.local.averaged.ladder import build_ladder
-from steadfit.local.gross import gross_rows, isolated, least_deviation, local_deviation, running_median
+from steadfit.local.gross import (
+    gross_rows,
+    isolated,
+    least_deviation,
+    local_deviation,
+    running_median,
+)
 from steadfit.local.series import pool_cells, pool_ties
 
 _FEWEST_ROWS = 8  # Among fewer, nothing can be called isolated.
@@ -50,7 +56,9 @@ def without_gross(rows: Rows, settings: Settings, never_negative: bool) -> tuple
         mean, scores, deviation = _judge(rows, settings)
         sample = slice(None, None, 1 + len(mean) // 1024)
         is_near_zero = np.mean(mean[sample] < _SKEWED_WITHIN * deviation[sample]) > 0.25
-        aside = gross_rows(rows.x, rows.y, rows.y - mean, scores, never_negative and bool(is_near_zero))
+        aside = gross_rows(
+            rows.x, rows.y, rows.y - mean, scores, never_negative and bool(is_near_zero)
+        )
     kept = rows.without(aside)
     return kept, aside[: len(rows.x) - len(kept.x)]
 
@@ -81,7 +89,9 @@ def _judge(rows: Rows, settings: Settings) -> tuple[Floats, Floats, Floats]:
     """A resistant curve at the rows, their scores about it, and the noise's deviation."""
     (median, slack), least = running_median(rows.x, rows.y), _least(rows.y)
     residuals = rows.standardised(rows.y - median)
-    scores = residuals / (np.maximum(local_deviation(residuals), least) + rows.standardised(slack) / 2)
+    scores = residuals / (
+        np.maximum(local_deviation(residuals), least) + rows.standardised(slack) / 2
+    )
     suspects = _suspects(rows, median, scores)
     for _ in range(_PILOTS):
         pilot = _pilot(rows.without(suspects), settings)

@@ -8,10 +8,10 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.blend import Blend, blend, missed_features
 from steadfit.local.averaged.hermite import Hermite
 from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
-from steadfit.local.averaged.noise import Noise, Squares, local_noise, squares_of
+from steadfit.local.averaged.noise import Noise, local_noise
 from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlation
 from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
-from steadfit.local.series import Cells, Series, pool_cells
+from steadfit.local.series import Cells, Series, Squares, pool_cells, squares_of
 
 #: Numbers of cells. The next is taken while the curve wants the narrowest windows that one allows.
 _RESOLUTIONS = (400, 3200, 25_600)
@@ -105,7 +105,9 @@ def _details(series: Series, fitted: Fitted) -> Integers:
     return np.array([run[np.abs(scores[run]).argmax()] for run in runs])
 
 
-def first_fit(series: Series, cells: Cells, ladder: Ladder, settings: Settings) -> tuple[Fitted, Squares]:
+def first_fit(
+    series: Series, cells: Cells, ladder: Ladder, settings: Settings
+) -> tuple[Fitted, Squares]:
     """The curve with no link and no correlation, and the squares that gave its noise."""
     squares = squares_of(series, cells)
     noise = local_noise(ladder, squares, _ROUNDING)
@@ -207,6 +209,8 @@ def _dispersion(
     tilts = floored ** (_POWERS[:, None] - 1)
     levels = (squares.values / (floored * tilts)) @ live / live.sum()
     best = np.argmin(np.log(levels) + np.log(tilts) @ live / live.sum())
-    relative = np.where(live > 0, squares.values / (np.maximum(mean, floored / 4) * tilts[best]), levels[best])
+    relative = np.where(
+        live > 0, squares.values / (np.maximum(mean, floored / 4) * tilts[best]), levels[best]
+    )
     noise = local_noise(ladder, Squares(relative, freedom), _ROUNDING)
     return Noise(noise.variances * tilts[best], noise.freedom), tilts[best]

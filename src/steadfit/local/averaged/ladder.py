@@ -54,7 +54,9 @@ class Ladder(NamedTuple):
         parts = np.sort(parts - parts.min(axis=0), axis=1)
         ordinary = parts[:, [3 * parts.shape[1] // 4 - 1]]
         general = np.minimum(parts, _MOST_IN_PART + 2 * ordinary).sum(axis=1)
-        far = _MOST_OVERALL * np.log1p(_OVERALL * (general - general.min()) / _MOST_OVERALL)[:, None]
+        far = (
+            _MOST_OVERALL * np.log1p(_OVERALL * (general - general.min()) / _MOST_OVERALL)[:, None]
+        )
         logs = np.log(radii)
         reach, usual = _softmin(risks.sum(axis=1)) @ logs, _softmin(general) @ logs
         if features is not None:

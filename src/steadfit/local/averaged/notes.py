@@ -5,14 +5,10 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.text import count, listing
 from steadfit.local.averaged.fitting import Fitted
-from steadfit.local.families import BINOMIAL, POISSON
+from steadfit.local.families import LINK_NOTES
 from steadfit.local.series import Series
 
 NOT_ROBUST = "y has two values, so no row is an outlier: robust=True was not applied."
-_LINKS = {
-    BINOMIAL: "The curve is a probability: it was fitted with a logit link, and stays within 0 to 1.",
-    POISSON: "y is never negative, so its mean was fitted with a log link, and stays above zero.",
-}
 _FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
 _CYCLE_SHARE = 0.25  # Of the variance about the trend, in one frequency.
 _MOST_STEPS = 1 << 16  # Of the series, in which a season is looked for.
@@ -37,7 +33,7 @@ def set_aside(values: Floats) -> list[str]:
 
 def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
     """The notes on the link, the correlation, the search and a season."""
-    said = [_LINKS[fitted.family]] if fitted.family in _LINKS else []
+    said = [LINK_NOTES[fitted.family]] if fitted.family in LINK_NOTES else []
     if fitted.correlation.is_found:
         said.append(_correlation(series, fitted, is_chosen))
     leverage = fitted.blend.leverage
@@ -46,7 +42,7 @@ def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
         and fitted.ladder.period is None
         and leverage.sum() < _LINE_FREEDOM < len(leverage)
     ):
-        scale = " on the scale of the link" * (fitted.family in _LINKS)
+        scale = " on the scale of the link" * (fitted.family in LINK_NOTES)
         said.append(
             f"The widest span in the search fits best: the curve is close to a straight line{scale}."
         )

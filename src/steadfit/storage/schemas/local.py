@@ -3,11 +3,22 @@
 from typing import Any
 
 from steadfit.local.engines.kernels import KERNELS
-from steadfit.local.metric import Frame
+from steadfit.local.families import FAMILIES
+from steadfit.local.metric import Scaling
 from steadfit.local.selection import Selection
 from steadfit.local.state import State, smoother_from
 from steadfit.local.surface import Mesh
-from steadfit.storage.fields import POSITIVE, Array, Either, Maybe, Number, Record, Text, Whole
+from steadfit.storage.fields import (
+    POSITIVE,
+    Array,
+    Either,
+    Flag,
+    Maybe,
+    Number,
+    Record,
+    Text,
+    Whole,
+)
 
 SELECTION = Record(
     parameter=Text(),
@@ -31,7 +42,11 @@ SCHEMA = Record(
     # and in the columns' own units.
     bandwidth=Maybe(Either(Number(POSITIVE), Array(float, "features", least=0, finite=False))),
     alpha=Number(0),
-    tolerance=Number(0),  # In y's units.
+    tolerance=Number(0),  # In y's units, or in the link's.
+    family=Maybe(Text(tuple(FAMILIES)), "gaussian"),
+    eta=Maybe(Array(float, "rows")),  # With a link, the curve at the rows.
+    correlation=Maybe(Text(("auto", "ar1"))),  # What adaptive intervals allow for,
+    noise_by_bandwidth=Maybe(Flag(), False),  # and whether their noise is averaged in a bandwidth.
     selection=Maybe(SELECTION),
     mesh=Maybe(
         Record(
@@ -53,9 +68,9 @@ def export(model: Any) -> dict[str, Any]:
         "y": state.y,
         "weights": state.weights,
         "robustness": state.robustness,
-        "centre": state.frame.centre,
-        "factors": state.frame.factors,
-        "unit": state.frame.unit,
+        "centre": state.scaling.centre,
+        "factors": state.scaling.factors,
+        "unit": state.scaling.unit,
         "feature_weights": model.feature_weights_,
         "kernel": state.kernel,
         "degree": state.degree,
@@ -64,6 +79,10 @@ def export(model: Any) -> dict[str, Any]:
         "bandwidth": model.bandwidth_,
         "alpha": state.alpha,
         "tolerance": state.tolerance,
+        "family": state.family,
+        "eta": state.eta,
+        "correlation": state.correlation,
+        "noise_by_bandwidth": state.noise_by_bandwidth,
         "selection": selection and selection._asdict(),
         "mesh": mesh
         and {
@@ -85,7 +104,7 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         y=saved["y"],
         weights=saved["weights"],
         robustness=saved["robustness"],
-        frame=Frame(saved["centre"], saved["factors"], saved["unit"]),
+        scaling=Scaling(saved["centre"], saved["factors"], saved["unit"]),
         kernel=saved["kernel"],
         degree=saved["degree"],
         span=saved["span"],
@@ -93,5 +112,9 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         alpha=saved["alpha"],
         tolerance=saved["tolerance"],
         mesh=saved["mesh"] and Mesh(**saved["mesh"]),
+        family=saved["family"],
+        eta=saved["eta"],
+        correlation=saved["correlation"],
+        noise_by_bandwidth=saved["noise_by_bandwidth"],
     )
     model._smoother = smoother_from(model.state_, model.n_features_in_)
