@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from steadfit._base.inputs import Floats, Integers
 
-_WINDOW = 9  # Rows in a running median, which so ignores four outliers together.
+_WINDOW = 9  # The fewest rows in a running median. Among more rows, outliers form longer runs.
 _MOST_WINDOWS = 2000
 _UPPER_QUARTILE = 1.1503  # Of the size of a standard normal variable,
 _QUARTILE_VARIANCE = 0.835  # and n × the variance of its logarithm in a sample of n.
@@ -31,8 +31,7 @@ _MOST = 0.2  # The largest share of the rows that can be outliers.
 def running_median(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """A resistant curve at sorted x, and how far an outlier nearby could have moved it."""
     stride = max(len(x) // _MOST_WINDOWS, 1)
-    size = min(max(_WINDOW, stride | 1), (len(x) - 1) // 2 | 1)
-    size = min(size, 8 * _WINDOW + 1)
+    size = min(max(2 * round(math.log2(len(x))) - 3, _WINDOW), (len(x) - 1) // 2 | 1)
     medians = np.sort(sliding_window_view(y, size)[::stride], axis=1)[:, size // 2]
     centres = x[size // 2 :: stride][: len(medians)]
     # The ends carry on along the line through the nearest medians.
