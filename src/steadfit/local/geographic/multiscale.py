@@ -1,8 +1,8 @@
 """A span for each term, by backfitting (Fotheringham, Yang and Kang, 2017).
 
 Term j's coefficient is a local fit of one column to its partial residual: βⱼ = Aⱼ(e + xⱼβⱼ), where
-e is the residual of the whole fit. Sweeps over the terms choose the spans. With those fixed the
-equations are linear, and GMRES solves them in far fewer sweeps than repeating would take.
+e is the residual of the whole fit. The equations are linear, and GMRES solves them in far fewer
+sweeps over the terms than repeating would take.
 """
 
 from collections.abc import Sequence
@@ -14,16 +14,13 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.progress import progress
 from steadfit.local.engines.engine import Sites
-from steadfit.local.geographic.surfaces import Hat, OneScale, Surfaces, widening
-from steadfit.local.selection import HeldOut, choose
+from steadfit.local.geographic.surfaces import Hat, Surfaces, widening
 from steadfit.local.smoother import Smoother
 
 #: Intervals need a matrix of rows × rows for each term, and time that grows as the rows cubed.
 MOST_ROWS, _MOST_CELLS = 3000, 100_000_000
-_MOST_SEARCHES = 8  # Sweeps that choose spans. Those that still move then are hopping between ties.
-_SETTLED = 0.2  # A span that moves by less than this share is as good as it was.
 _TOLERANCE = 1e-9  # The change that one more sweep would make, as a share of y.
-_MOST_STEPS, _MOST_RESTARTS = 80, 6
+_MOST_STEPS, _MOST_RESTARTS = 400, 2  # Many collinear terms take 200 steps, and restarts stall.
 _LEAK = 1e-9  # A ridge that decides how terms share what either could fit.
 _CHUNK = 1024  # Queries whose weights on every row are held at once.
 
@@ -45,7 +42,7 @@ class Multiscale(Surfaces):
     ) -> None:
         self.smoother = smoother.but(**{parameter: min(widths)})
         self.terms = [
-            _one_term(smoother, column).but(**{parameter: width})
+            one_term(smoother, column).but(**{parameter: width})
             for column, width in zip(self.columns, widths, strict=True)
         ]
         self.coefficients = self.solve(smoother.y, coefficients) if settle else coefficients
@@ -157,29 +154,8 @@ class Multiscale(Surfaces):
         return to_residuals, inverses
 
 
-def choose_widths(start: OneScale, parameter: str, robust: bool) -> tuple[list[float], Floats]:
-    """Each term's span or bandwidth by leave-one-out error, and the coefficients on the way."""
-    smoother, columns = start.smoother, start.columns
-    coefficients, held_out = start.solve(smoother.y), HeldOut(smoother)
-    residuals = smoother.y - np.einsum("ji,ji->i", columns, coefficients)
-    terms = [_one_term(smoother, column) for column in columns]
-    widths = np.zeros(len(terms))
-    with progress("Choosing each term's span") as advance:
-        for _ in range(_MOST_SEARCHES):
-            before = widths.copy()
-            for j, term in enumerate(terms):
-                partial = residuals + columns[j] * coefficients[j]
-                best = choose(term.with_y(partial), parameter, robust=robust, held_out=held_out)[0]
-                widths[j] = getattr(best.neighbourhood, parameter)
-                coefficients[j] = _slope(best, best.sites())
-                residuals = partial - columns[j] * coefficients[j]
-                advance()
-            if (np.abs(widths - before) <= _SETTLED * widths).all():
-                break
-    return widths.tolist(), coefficients
-
-
-def _one_term(smoother: Smoother, column: Floats) -> Smoother:
+def one_term(smoother: Smoother, column: Floats) -> Smoother:
+    """The local fit of one column, with no intercept."""
     return smoother.but(design=column[None], degree=1, intercept=False)
 
 

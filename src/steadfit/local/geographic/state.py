@@ -10,8 +10,9 @@ from steadfit._base.order import restore
 from steadfit._base.progress import progress
 from steadfit.local.geographic.design import Design
 from steadfit.local.geographic.geometry import Geometry
-from steadfit.local.geographic.multiscale import Multiscale, choose_widths
+from steadfit.local.geographic.multiscale import Multiscale
 from steadfit.local.geographic.surfaces import OneScale, Surfaces
+from steadfit.local.geographic.widths import choose_widths
 from steadfit.local.robustness import robustify
 from steadfit.local.selection import Selection, choose
 from steadfit.local.smoother import Smoother, new_smoother
@@ -82,7 +83,7 @@ def tuned(state: State, iterations: int) -> tuple[State, Surfaces, Selection | N
             selection = selection._replace(candidates=selection.candidates / state.unit)
             widths = np.full(1 + len(state.features), _width(smoother, parameter) / state.unit)
             state = replace(state, widths=widths)
-        smoother = robustify(smoother.but(robustness=None), iterations)
+        smoother = robustify(smoother.but(robustness=None), iterations, scale="local")
     order, start = smoother.engine.order, OneScale(smoother)
     if smoother.robustness is not None:
         state = replace(state, robustness=restore(order, smoother.robustness))
@@ -90,7 +91,7 @@ def tuned(state: State, iterations: int) -> tuple[State, Surfaces, Selection | N
         return state, start, selection
 
     if is_open:
-        chosen, coefficients = choose_widths(start, parameter, robust=iterations > 0)
+        chosen, coefficients = choose_widths(start, parameter)
         widths[state.is_fitted_term] = np.array(chosen) / state.unit
     else:
         coefficients = start.solve(smoother.y)

@@ -1,0 +1,1 @@
+"""STL: a series as trend, season and remainder, by local regression."""

@@ -1,0 +1,123 @@
+"""The inner and outer loops of STL (Cleveland et al., 1990), and MSTL's loop over periods.
+
+Arrays have shape (series, n), and the series are fitted side by side.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.order import median_abs
+from steadfit.local.seasonal.loess import Loess
+from steadfit.local.seasonal.settings import Season
+from steadfit.local.settings import location_and_size
+from steadfit.losses import bisquare
+
+_BLOCK = 1 << 17  # Values in the series that are fitted together, so that they stay in cache.
+_ROUNDING = 1e-10  # Residuals below this share of y's size say nothing about outliers.
+_ALL_IN, _ALL_OUT = 0.001, 0.999  # Shares of the cut-off at which STL's weights become 1 and 0.
+
+
+class Parts(NamedTuple):
+    """`seasonal` has shape (periods, series, n). `weights` are the last robustness weights."""
+
+    trend: Floats
+    seasonal: Floats
+    weights: Floats
+
+
+def decompose(y: Floats, seasons: Sequence[Season], rounds: int) -> Parts:
+    """Split series in which NaN is missing. Several seasons are fitted in turn, `rounds` times."""
+    size = max(1, _BLOCK // y.shape[1])
+    if len(y) <= size:
+        return _decompose(y, seasons, rounds)
+    blocks = [_decompose(y[i : i + size], seasons, rounds) for i in range(0, len(y), size)]
+    return Parts(*(np.concatenate(part, axis=-2) for part in zip(*blocks, strict=True)))
+
+
+def _decompose(y: Floats, seasons: Sequence[Season], rounds: int) -> Parts:
+    present = ~np.isnan(y)
+    units = np.array([location_and_size(a[held]) for a, held in zip(y, present, strict=True)])
+    level, size = units[:, :1], np.where(units[:, 1:] > 0, units[:, 1:], 1.0)
+    rest = (y - level) / size
+    seasonal = np.zeros((len(seasons), *y.shape))
+    shortest_first = sorted(range(len(seasons)), key=lambda j: seasons[j].period)
+    fitters = [_Stl(present, season) for season in seasons]
+    for _ in range(rounds if len(seasons) > 1 else 1):
+        for j in shortest_first:
+            rest += seasonal[j]
+            trend, seasonal[j], weights = fitters[j].fit(rest)
+            rest -= seasonal[j]
+    seasonal *= size
+    return Parts(trend * size + level, seasonal, np.ones(y.shape) if weights is None else weights)
+
+
+class _Stl:
+    """STL at one period, for series with these values `present`."""
+
+    def __init__(self, present: Booleans, season: Season) -> None:
+        self.present, self.season = present, season
+        self.cycles = Loess(present, season.seasonal, season.period)
+        self.low_pass = Loess(np.ones(present.shape, bool), season.low_pass)
+        self.trend = Loess(present, season.trend)
+
+    def fit(self, y: Floats) -> tuple[Floats, Floats, Floats | None]:
+        """The trend, the season, and the robustness weights that they were fitted with."""
+        trend, seasonal = self._inner_loop(y, np.zeros(y.shape), None)
+        weights = None
+        for _ in range(self.season.outer):
+            weights = _robustness(y - trend - seasonal, self.present, weights)
+            trend, seasonal = self._inner_loop(y, trend, weights)
+        if self.season.is_periodic:
+            seasonal = _same_each_cycle(seasonal, self.season.period)
+        return trend, seasonal, weights
+
+    def _inner_loop(
+        self, y: Floats, trend: Floats, weights: Floats | None
+    ) -> tuple[Floats, Floats]:
+        period = self.season.period
+        cycle_weights = None if weights is None else self.cycles.arrange(weights)
+        trend_weights = None if weights is None else self.trend.arrange(weights)
+        for _ in range(self.season.inner):
+            cycles = self.cycles.smooth(y - trend, cycle_weights)
+            drift = self.low_pass.smooth(_moving_averages(cycles, period))
+            seasonal = cycles[:, period:-period] - drift
+            trend = self.trend.smooth(y - seasonal, trend_weights)
+        return trend, seasonal
+
+
+def _moving_averages(values: Floats, period: int) -> Floats:
+    """Averages of `period`, `period` and 3 values in turn, which lose a period at each end."""
+    totals = np.zeros((len(values), values.shape[1] + 1))
+    for _ in range(2):
+        end = values.shape[1] + 1
+        np.add.accumulate(values, axis=1, out=totals[:, 1:end])
+        values = totals[:, period:end] - totals[:, : end - period]
+    result = values[:, :-2] + values[:, 1:-1]
+    result += values[:, 2:]
+    result *= 1 / (3 * period * period)
+    return result
+
+
+def _robustness(residuals: Floats, present: Booleans, last: Floats | None) -> Floats:
+    """Bisquare weights, zero from six median residuals on. An exact fit keeps its `last` ones."""
+    medians = [median_abs(line[held]) for line, held in zip(residuals, present, strict=True)]
+    cutoff = 6 * np.array(medians)[:, None]
+    shares = np.abs(residuals) / np.maximum(cutoff, _ROUNDING)
+    weights: Floats = bisquare(1.0).weight(shares.ravel()).reshape(shares.shape)
+    weights[shares <= _ALL_IN] = 1.0
+    weights[shares > _ALL_OUT] = 0.0
+    is_exact = cutoff[:, 0] <= _ROUNDING
+    weights[is_exact] = 1.0 if last is None else last[is_exact]
+    return weights
+
+
+def _same_each_cycle(seasonal: Floats, period: int) -> Floats:
+    """Each phase's mean, at every time of that phase."""
+    series, n = seasonal.shape
+    phases = np.arange(n) % period
+    padded = np.pad(seasonal, ((0, 0), (0, -n % period)))
+    means = padded.reshape(series, -1, period).sum(axis=1) / np.bincount(phases)
+    return np.asarray(means[:, phases])
