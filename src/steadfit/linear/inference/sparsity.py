@@ -21,10 +21,10 @@ from steadfit.linear.solvers.quantile_fit import Problem, Vertex
 _BANDWIDTH = 0.9  # Of Hall and Sheather's.
 _TAIL = 0.7  # The most of the rows beyond the quantile that the window takes.
 _PRIOR_ROWS = 2.5  # The average density counts as this many rows in the window, for each term.
-_DRAWN_IN = 0.5  # What is taken off for each row that the fit passes through by construction.
+_DRAWN_IN = 0.4  # What is taken off for each row that the fit passes through by construction.
 
 _SIZE_RANGE = 10.0  # Residuals count in the noise's size up to this factor from the typical one.
-_EVEN = 0.05  # Noise whose log size varies less than this counts as even.
+_MANY_ROWS = 20_000  # From here one window is narrow for all rows, unless some have leverage.
 _NEGLIGIBLE = 0.1  # Leverage that would lean on the average by less than this is not computed.
 
 
@@ -109,14 +109,14 @@ def _relative_precision(
 ) -> Floats | float:
     """One over each row's size of noise, from least squares on log|r|. It overwrites `sizes`."""
     rows = problem.rows
+    if rows.weight > _MANY_ROWS and not len(high.rows):
+        return 1.0
     sizes *= 1 / deviation
     logs = np.log(sizes.clip(1 / _SIZE_RANGE, _SIZE_RANGE, out=sizes), out=sizes)
     logs[tied] = 0.0
     logs -= (logs.sum() if rows.weights is None else rows.weights @ logs) / rows.weight
     products = rows.moments(rows.weigh(logs)[None], 0)[1][0]
     slopes = problem.inverse @ products
-    if slopes @ products < _EVEN**2 * rows.weight and not len(high.rows):
-        return 1.0
     limit, fitted = math.log(_SIZE_RANGE), rows.fitted(-slopes)
     return np.asarray(np.exp(fitted.clip(-limit, limit, out=fitted), out=fitted))
 

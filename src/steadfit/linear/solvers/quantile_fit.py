@@ -73,7 +73,7 @@ def pose(rows: Rows) -> Problem:
 def fit_quantiles(
     problem: Problem, quantiles: Sequence[float], max_steps: int, keep: Callable[[Vertex], _Result]
 ) -> list[_Result]:
-    """`keep(vertex)` for each of `quantiles`, so that only a few sets of residuals exist at once."""
+    """`keep(vertex)` for each of `quantiles`, which must not hold on to the residuals."""
     rows, order = problem.rows, sorted(set(quantiles))
     if rows.present <= max(_FEW_ROWS, _FEW_PER_TERM * len(problem.gram)):
         solve = _FewRows(problem, max_steps).solve
@@ -138,7 +138,7 @@ class _ManyRows:
             np.empty(0, np.int64) if rows.weights is None else (rows.weights == 0).nonzero()[0]
         )
         #: The simplex method takes about as long for this many rows as a Newton step does for all.
-        self.affordable = max(int(2 * math.sqrt(rows.present * terms)), 2 * _NEAR_PER_TERM * terms)
+        self.affordable = max(int(3 * math.sqrt(rows.present * terms)), 2 * _NEAR_PER_TERM * terms)
 
         size = terms * max(_SAMPLED_PER_TERM, 3 / min(quantile, 1 - quantile))
         pilot = _FewRows(problem, max_steps, self._sample(int(min(size, rows.present / 4))))
@@ -151,6 +151,7 @@ class _ManyRows:
         self.residuals = rows.residuals(self.theta) + self.dither
         self.above = self.residuals > 0
         self.sum_above = self._sum(self.above)
+        self.before: tuple[Floats, Floats] | None = None
 
     def branch(self) -> "_ManyRows":
         """A copy for another thread. Only the rows' own residuals are changed in place."""
@@ -159,12 +160,12 @@ class _ManyRows:
         return other
 
     def approach(self, quantile: float) -> float:
-        """Take Newton steps while they pay. Returns about how many rows have yet to change sides."""
+        """Take Newton steps while they pay. Returns about how many rows have yet to cross."""
         problem = self.problem
         secants: list[tuple[Floats, Floats]] = []
         changed = math.inf
         while True:
-            descent = self.sum_above - (1 - quantile) * problem.total
+            descent = self._descent(quantile)
             decrement = abs(descent @ problem.inverse @ descent) / problem.rows.weight
             crossings = math.sqrt(decrement) * problem.rows.present
             # A rare level's few rows keep the decrement up, but then the steps change few sides.
@@ -174,11 +175,15 @@ class _ManyRows:
                 return crossings
             theta, sum_above = self.theta, self.sum_above
             step = solve_definite(self._hessian(secants), descent)
-            changed = self._search(step, float(step @ descent))
+            changed = self._search(quantile, step, problem.rows.fitted(step))
             moved, change = self.theta - theta, sum_above - self.sum_above
             if not moved @ change > 0:
                 return crossings
             secants.append((moved, change))
+
+    def _descent(self, quantile: float) -> Floats:
+        """Σw·ψ·z, which is minus the gradient."""
+        return self.sum_above - (1 - quantile) * self.problem.total
 
     def _hessian(self, secants: list[tuple[Floats, Floats]]) -> Floats:
         """From the density of the near rows, corrected by BFGS for what the steps have shown."""
@@ -194,6 +199,9 @@ class _ManyRows:
 
     def solve(self, quantile: float) -> Vertex:
         problem, rows, terms = self.problem, self.problem.rows, len(self.theta)
+        before, self.before = self.before, (self.theta, self.residuals)
+        if before is not None:  # The way from the last quantile but one leads on, at no pass.
+            self._search(quantile, self.theta - before[0], before[1] - self.residuals)
         size = min(self.approach(quantile) * _NEAR_PER_CROSSING, 4 * self.affordable)
         near = self._nearest(int(size) + _NEAR_PER_TERM * terms)[0]
         simplex = _new_simplex(problem, self.theta, self.max_steps)
@@ -203,7 +211,7 @@ class _ManyRows:
         heavy = np.tile(2 * np.sqrt(rows.weight * problem.gram.diagonal()), 2)
         while True:
             design, weights = rows.design(near), problem.weights[near]
-            pull = self.sum_above - (1 - _lowered(quantile)) * problem.total
+            pull = self._descent(_lowered(quantile))
             pull -= (weights * (self.above[near] - 0.5)) @ design
             converged = simplex.minimise(
                 np.concatenate([walls, design]),
@@ -259,9 +267,11 @@ class _ManyRows:
             width = sizes[near].max()
         return near, float(width)
 
-    def _search(self, step: Floats, fall: float) -> int:
-        """Move to the least cost along `step`, where it first falls at this rate. Count crossings."""
-        moves, reach, growth = self.problem.rows.fitted(step), 1.25, 2.0
+    def _search(self, quantile: float, step: Floats, moves: Floats) -> int:
+        """Go to the least cost along `step`, whose Zθ is `moves`. Returns the rows crossed."""
+        fall, reach, growth = float(step @ self._descent(quantile)), 1.25, 2.0
+        if not fall > 0:
+            return 0
         while True:
             met = ((self.residuals > reach * moves) != self.above).nonzero()[0]
             gains = self.problem.weights[met] * np.abs(moves[met])

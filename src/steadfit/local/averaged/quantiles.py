@@ -21,7 +21,7 @@ from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlatio
 from steadfit.local.families import GAUSSIAN
 from steadfit.local.series import pool_ties
 
-#: The share of each round's step that is taken. The loss has kinks, so whole steps would not settle.
+#: The share taken of each round's step. The loss has kinks, so whole steps would not settle.
 _STEPS = (0.8, 0.8, 0.6, 0.5, 0.4, 0.3)
 _WIDEST_WINDOW = 0.15  # The most of the rows on each side of the curve that give its density,
 _TAIL = 0.6  # the most of those beyond the quantile,
@@ -82,7 +82,7 @@ def find_guides(rows: Rows, settings: Settings) -> Guides:
 
 
 def fit_quantile(guides: Guides, quantile: float, settings: Settings, span: float | None) -> Fitted:
-    """The averaged curve or, for a `span`, the local polynomial of the lowest degree in `settings`."""
+    """The averaged curve or, for a `span`, the local polynomial of the lowest degree allowed."""
     middle, spread = guides.middle, np.exp(guides.spread.blend.eta)
     scales = guides.at_rows(spread).clip(min=spread.min() / 2)
     residuals = (guides.rows.y - middle.mean_at(guides.rows.x)) / scales
