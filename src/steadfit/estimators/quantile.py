@@ -61,7 +61,7 @@ class QuantileRegressor(Regressor, Quantile):
         share of the pinball loss that the fit explains, averaged over the quantiles.
         """
         parts = self.split()
-        if self._parts is None and self.quantile == 0.5:
+        if self._parts is None and self._quantile == 0.5:
             return float(super().score(X, y, sample_weight))
         shares = [
             d2_pinball_score(y, part.predict(X), sample_weight=sample_weight, alpha=part.quantile)

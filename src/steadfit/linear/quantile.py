@@ -26,6 +26,8 @@ from steadfit.linear.solvers.quantile_fit import Vertex, fit_quantiles, pose
 class Quantile(LinearModel):
     """`QuantileRegressor`, which documents it, for plain arrays."""
 
+    _fitted = (*LinearModel._fitted, "_quantile")
+    _quantile: float  #: That of the fit, whatever the setting has become since.
     #: After a fit of several quantiles, what each one's own model holds.
     _parts: list[dict[str, Any]] | None = None
 
@@ -73,7 +75,7 @@ class Quantile(LinearModel):
             )
 
         def keep(vertex: Vertex) -> dict[str, Any]:
-            part = self._with({"quantile": vertex.quantile})
+            part = self._with({"_quantile": vertex.quantile})
             part._store(estimate(vertex), scheme)
             return part._own()
 
@@ -82,12 +84,13 @@ class Quantile(LinearModel):
 
     def _own(self) -> dict[str, Any]:
         """What belongs to one quantile's fit."""
-        return {name: getattr(self, name) for name in (*self._fitted, "quantile")}
+        return {name: getattr(self, name) for name in self._fitted}
 
     def _with(self, attributes: dict[str, Any]) -> Self:
         """A model of one quantile, with the same settings and columns."""
         other = object.__new__(type(self))
-        other.__dict__ = self.__dict__ | attributes | {"_parts": None}
+        other.__dict__ = self.__dict__ | attributes
+        other.quantile, other._parts = other._quantile, None
         return other
 
     def _hold(self, parts: list[dict[str, Any]], is_one: bool) -> None:
@@ -101,7 +104,7 @@ class Quantile(LinearModel):
     def split(self) -> list[Self]:
         """A fitted model for each quantile, in the order given."""
         self._require_fitted()
-        return [self] if self._parts is None else [self._with(part) for part in self._parts]
+        return [self._with(part) for part in self._parts or [{}]]
 
     @property
     def outliers_(self) -> Any:
@@ -161,8 +164,8 @@ class Quantile(LinearModel):
         if self._parts is None:
             return super().summary(level, names=names, labels=labels)
         each = [part.summary(level, names=names, labels=labels) for part in self.split()]
-        table = Summary.stack(each, [part["quantile"] for part in self._parts])
-        first = f"quantile {self._parts[0]['quantile']:g}"
+        table = Summary.stack(each, [part["_quantile"] for part in self._parts])
+        first = f"quantile {self._quantile:g}"
         title = table.title.replace(first, count(len(each), "quantile"))
         # Notes that differ only in a figure in brackets are given once.
         notes = {re.sub(r"\(.*?\)", "", note): note for note in table.notes}

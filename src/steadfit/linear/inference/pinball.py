@@ -7,15 +7,18 @@ import numpy as np
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import sort_with_order
 from steadfit.linear.data.rows import Rows
-from steadfit.linear.inference.matrices import Covariance
+from steadfit.linear.inference.matrices import Covariance, term_contrasts
 from steadfit.linear.inference.notes import Note
 from steadfit.linear.inference.sandwich import from_scores
 from steadfit.linear.inference.scheme import Scheme
-from steadfit.linear.inference.sparsity import estimate_density, high_leverages
+from steadfit.linear.inference.sparsity import Leverages, estimate_density, high_leverages
 from steadfit.linear.solvers.quantile_fit import Problem, Vertex
 
 _FEWEST_BEYOND = 2.0  # Rows beyond the quantile, for each term, that the errors need.
 _MANY_TIES = 0.05  # The share of the rows on the fit from which y is plainly not continuous.
+_REMOTE = 5.0  # Times the mean leverage: such rows cost the terms that rest on them freedom.
+_ROW_FREEDOM = 0.5  # What a row tells of the noise's size, in degrees of freedom.
+_ROWS_AT_ONCE = 4096
 _THIN = (
     "Only about {:.2g} rows lie beyond quantile {:g}, too few for its errors and intervals to be "
     "trusted."
@@ -32,14 +35,16 @@ class Sandwich:
     def __init__(self, problem: Problem, scheme: Scheme) -> None:
         rows, self.scheme = problem.rows, scheme
         self.high, self.squares = high_leverages(problem), problem.gram
+        self.freedom = _freedom(problem, self.high)
         if rows.weighting.kind == "sampling":
             self.squares = rows.gram(problem.weights.copy())
 
     def covariance(self, vertex: Vertex, deviation: float) -> Covariance:
         """Whatever the noise, ψ has the variance q(1 − q), so only the bread is estimated."""
         (problem, quantile, theta, *_), terms = vertex, len(vertex.theta)
-        rows, density = problem.rows, estimate_density(vertex, self.high, deviation)
-        if density is None or not terms:
+        rows = problem.rows
+        density = estimate_density(vertex, self.high, deviation) if terms else None
+        if density is None:
             return Covariance(np.zeros((terms, terms)))
         bread = rows.gram(density.values) + density.pooled * problem.gram
         result = from_scores(
@@ -53,7 +58,24 @@ class Sandwich:
         if np.count_nonzero(problem.weights[density.tied]) > 2 * terms:
             share = problem.weights[density.tied].sum() / rows.weight
             notes += [Note(_TIED.format(quantile, share))] * bool(share > _MANY_TIES)
-        return result._replace(notes=(*result.notes, *notes))
+        freedom = self.freedom if result.freedom is None else result.freedom
+        return result._replace(notes=(*result.notes, *notes), freedom=freedom)
+
+
+def _freedom(problem: Problem, high: Leverages) -> Floats | None:
+    """Satterthwaite's degrees of freedom for each term, if some rest on a few rows."""
+    rows, terms = problem.rows, len(problem.gram)
+    remote = high.rows[high.values > _REMOTE * terms / rows.weight]
+    if not len(remote):
+        return None
+    contrasts = term_contrasts(rows.coordinates)
+    pulls = problem.inverse @ contrasts
+    variances = np.maximum((contrasts * pulls).sum(axis=0), 1e-300)
+    squares = np.zeros(len(variances))
+    for some in np.array_split(remote, 1 + len(remote) // _ROWS_AT_ONCE):
+        shares = (rows.design(some) @ pulls) ** 2 / variances
+        squares += problem.weights[some] @ shares**2
+    return np.maximum(1 / (squares / _ROW_FREEDOM + 1 / (rows.weight - terms)), 1.0)
 
 
 def _scores(vertex: Vertex, tied: Integers) -> Floats:

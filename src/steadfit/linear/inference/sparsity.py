@@ -7,13 +7,14 @@ And a row of high leverage, whose place in or out of the window says little, lea
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.outliers import ranked_sizes
+from steadfit._base.outliers import ranked_sizes, robust_deviation
+from steadfit.linear.data.rows import Rows
 from steadfit.linear.solvers.quantile_fit import Problem, Vertex
 
 # These four were set by simulation, for 95% coverage from 200 rows with normal, heavy-tailed,
@@ -73,7 +74,7 @@ def estimate_density(vertex: Vertex, high: Leverages, deviation: float) -> Densi
     ties = float(problem.weights[tied].sum())
     if ties >= rows.weight * (1 - 1e-12):
         return None
-    deviation = deviation or float(np.median(sizes[sizes > rounding]))
+    deviation = deviation or robust_deviation(sizes, problem.weights * (sizes > rounding))
     precision = _relative_precision(problem, sizes, tied, deviation, high)
     scaled = np.multiply(residuals, precision, out=sizes)
     scaled[tied] = 0.0
@@ -94,9 +95,13 @@ def estimate_density(vertex: Vertex, high: Leverages, deviation: float) -> Densi
     values[inside] *= 1 - ordinary
     values[high.rows] = (1 - leaning) * own + leaning * average
     values *= precision
-    pooled = ordinary * average * float(np.mean(precision)) * (len(high.rows) < rows.present)
+    pooled = ordinary * average * (_mean(rows, precision) if np.ndim(precision) else 1.0)
     values[high.rows] -= pooled
     return Density(pooled, values, tied)
+
+
+def _mean(rows: Rows, values: Any) -> float:
+    return float(values.sum() if rows.weights is None else rows.weights @ values) / rows.weight
 
 
 def _leaning(leverage: Floats | float, half: float) -> Floats | float:
@@ -114,7 +119,7 @@ def _relative_precision(
     sizes *= 1 / deviation
     logs = np.log(sizes.clip(1 / _SIZE_RANGE, _SIZE_RANGE, out=sizes), out=sizes)
     logs[tied] = 0.0
-    logs -= (logs.sum() if rows.weights is None else rows.weights @ logs) / rows.weight
+    logs -= _mean(rows, logs)
     products = rows.moments(rows.weigh(logs)[None], 0)[1][0]
     slopes = problem.inverse @ products
     limit, fitted = math.log(_SIZE_RANGE), rows.fitted(-slopes)

@@ -35,6 +35,7 @@ _NEWTON_STEPS = 12
 _STALLED = 4  # After a step, the rows left to cross are seldom this many times those that did.
 _POOLED = 0.1  # The share of the Hessian that ignores x, and so covers levels with no near row.
 _BOX = 100.0  # How far the near rows may move a coefficient, in the noise's units, at first.
+_DUST = 1e-15  # In spreads of y.
 _GATHERED = 8  # A pass costs as much as gathering one row in this many.
 
 
@@ -74,8 +75,8 @@ def fit_quantiles(
     problem: Problem, quantiles: Sequence[float], max_steps: int, keep: Callable[[Vertex], _Result]
 ) -> list[_Result]:
     """`keep(vertex)` for each of `quantiles`, which must not hold on to the residuals."""
-    rows, order = problem.rows, sorted(set(quantiles))
-    if rows.present <= max(_FEW_ROWS, _FEW_PER_TERM * len(problem.gram)):
+    rows, terms, order = problem.rows, len(problem.gram), sorted(set(quantiles))
+    if not terms or rows.present <= max(_FEW_ROWS, _FEW_PER_TERM * terms):
         solve = _FewRows(problem, max_steps).solve
         kept = {quantile: keep(solve(quantile)) for quantile in order}
         return [kept[quantile] for quantile in quantiles]
@@ -102,6 +103,11 @@ def _lowered(quantile: float) -> float:
     return quantile - _TIE_BREAK * min(quantile, 1 - quantile)
 
 
+def _without_dust(problem: Problem, theta: Floats) -> Floats:
+    """Zero for a coefficient that moves the fit only by rounding, as on tied rows many do."""
+    return theta * (theta**2 * problem.gram.diagonal() > _DUST**2 * problem.rows.weight)
+
+
 def _new_simplex(problem: Problem, theta: Floats, max_steps: int) -> Simplex:
     return Simplex(theta, problem.gram * (problem.rows.weight / problem.rows.present), max_steps)
 
@@ -125,7 +131,8 @@ class _FewRows:
 
     def solve(self, quantile: float) -> Vertex:
         converged, simplex = self.minimise(quantile), self.simplex
-        return Vertex(self.problem, quantile, simplex.theta.copy(), simplex.steps, converged)
+        theta = _without_dust(self.problem, simplex.theta)
+        return Vertex(self.problem, quantile, theta, simplex.steps, converged)
 
 
 class _ManyRows:
@@ -220,17 +227,18 @@ class _ManyRows:
                 pull,
                 np.concatenate([0 * signs, self.dither[near]]),
             )
-            residuals = rows.residuals(simplex.theta)
-            crossed = self._crossed(simplex.theta, residuals, near)
+            theta = _without_dust(problem, simplex.theta)
+            residuals = rows.residuals(theta)
+            crossed = self._crossed(theta, residuals, near)
             is_boxed = simplex.sides[: 2 * terms] != signs
             if not (converged and (len(crossed) or is_boxed.any())):
                 break
             if not len(crossed):
                 reach[is_boxed] *= np.maximum(reach[is_boxed] / self.scale, _BOX)
             near = np.concatenate([near, crossed])
-        self.theta, self.residuals = simplex.theta, residuals + self.dither
+        self.theta, self.residuals = theta, residuals + self.dither
         self._update_sides()
-        return Vertex(problem, quantile, simplex.theta, simplex.steps, converged)
+        return Vertex(problem, quantile, theta, simplex.steps, converged)
 
     def _sample(self, size: int) -> Integers:
         """One row from each run of rows, at a place that no period in the data follows."""

@@ -24,7 +24,7 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
     quantiles = as_quantiles([each["quantile"] for each in saved["fits"]])
     if saved["is_one"] and len(quantiles) > 1:
         raise InputError("it holds more fits than quantiles")
-    parts = [model._with({"quantile": quantile}) for quantile in quantiles]
+    parts = [model._with({"_quantile": quantile}) for quantile in quantiles]
     for part, each in zip(parts, saved["fits"], strict=True):
         linear.restore(part, each["fit"])
     if len({(np.shape(part._flags), np.shape(part.covariance_)) for part in parts}) > 1:
