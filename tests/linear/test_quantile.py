@@ -208,7 +208,7 @@ def test_a_rare_level_has_few_degrees_of_freedom():
 def test_the_summary_says_when_the_errors_are_doubtful():
     X, y = plane(100)
     assert "beyond quantile 0.99" in str(QuantileRegressor(quantile=0.99).fit(X, y).summary())
-    tied = QuantileRegressor().fit(np.round(X), np.round(X).sum(axis=1) + np.round(y / 4))
+    tied = QuantileRegressor().fit(np.round(X), np.round(y - X.sum(axis=1)))
     assert "exactly on the fit" in str(tied.summary())
     assert tied.summary().stderr.min() > 0
 

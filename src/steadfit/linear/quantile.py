@@ -13,6 +13,7 @@ from steadfit._base.interval import Interval
 from steadfit._base.quantiles import as_quantiles
 from steadfit._base.text import count
 from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.inference.diagnostics import Diagnostics
 from steadfit.linear.inference.estimate import Estimate
 from steadfit.linear.inference.pinball import Sandwich, constant_losses, pinball_loss
 from steadfit.linear.inference.record import WaldTest
@@ -176,9 +177,10 @@ class Quantile(LinearModel):
         self._require_one("A test")
         return super().wald_test(restrictions, values)
 
-    def _observations(self, X: Any, y: Any, weights: Any) -> tuple[Any, Floats, Floats | None]:
+    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
+        """Each row's part in a fit of one quantile, given the rows and weights that were fitted."""
         self._require_one("A diagnosis of the rows")
-        return super()._observations(X, y, weights)
+        return super().diagnostics(X, y, sample_weight)
 
     def _require_one(self, subject: str) -> None:
         if self._parts is not None:

@@ -35,6 +35,10 @@ _NEWTON_STEPS = 12
 _STALLED = 4  # After a step, the rows left to cross are seldom this many times those that did.
 _POOLED = 0.1  # The share of the Hessian that ignores x, and so covers levels with no near row.
 _BOX = 100.0  # How far the near rows may move a coefficient, in the noise's units, at first.
+#: Where many rows lie on the fit, the cost has sharp ridges that would halt the Newton steps. They
+#: are blunted by a dither of this share of the noise, which the simplex method then takes off.
+_COARSE_DITHER = 0.04
+_TIED = 0.05  # The share of a sample, at one y or on its fit, that counts as many.
 _DUST = 1e-15  # In spreads of y.
 _GATHERED = 8  # A pass costs as much as gathering one row in this many.
 
@@ -154,7 +158,11 @@ class _ManyRows:
         misses = np.abs(misses[is_off(pilot.design, misses, self.theta)])
         self.scale = float(np.median(misses)) if len(misses) else 1.0
         self.dither = dither(rows.y)
-        self.dither *= max(DITHER * min(self.scale, 1.0), 16 * ROUNDING)
+        ties = max(len(pilot.y) - len(misses) - terms, np.unique(pilot.y, return_counts=True)[1].max())
+        is_tied = ties > _TIED * len(pilot.y)
+        share = _COARSE_DITHER if is_tied else DITHER
+        self.dither *= max(share * min(self.scale, 1.0), 16 * ROUNDING)
+        self.fewest = self.affordable if is_tied else _NEAR_PER_TERM * terms
         self.residuals = rows.residuals(self.theta) + self.dither
         self.above = self.residuals > 0
         self.sum_above = self._sum(self.above)
@@ -210,7 +218,7 @@ class _ManyRows:
         if before is not None:  # The way from the last quantile but one leads on, at no pass.
             self._search(quantile, self.theta - before[0], before[1] - self.residuals)
         size = min(self.approach(quantile) * _NEAR_PER_CROSSING, 4 * self.affordable)
-        near = self._nearest(int(size) + _NEAR_PER_TERM * terms)[0]
+        near = self._nearest(int(size) + self.fewest)[0]
         simplex = _new_simplex(problem, self.theta, self.max_steps)
         # Two heavy rows for each coefficient box it in. Their pulls cancel inside the box.
         walls, signs = np.tile(np.eye(terms), (2, 1)), np.repeat([1.0, -1.0], terms)

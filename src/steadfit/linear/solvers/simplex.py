@@ -15,7 +15,7 @@ from steadfit.linear.solvers.pivots import ROUNDING, VACANT, descend
 
 #: The first dither, in spreads of y: far above rounding, and below nearly every real gap.
 DITHER = 1e-7
-_FINER = (1.0, 1e-3, 1e-6, 0.0)  # The dither shrinks when it has hidden a real gap.
+_FINER = (1.0, 1e-3, 1e-6, 1e-9, 0.0)  # The dither shrinks when it has hidden a real gap.
 _WORK_PER_CALL = 1 << 27  # Products between chances for Ctrl-C.
 
 
