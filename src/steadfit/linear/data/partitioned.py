@@ -1,7 +1,7 @@
 """Rows in Dask partitions, which give the solver the same sums as rows in memory.
 
 A pass is one task per partition and a tree of additions. What returns to the client is the size of
-a Gram matrix, apart from one sample of the rows and the residuals nearest to each quantile.
+a Gram matrix, apart from one sample of the rows and the residuals nearest to the median.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ from steadfit.linear.data.weights import Tally, Weighting, choose_weighting, tal
 _Sum = TypeVar("_Sum")
 _SAMPLE_VALUES = 1 << 20
 _EDGES = 4096
-_MOST_RESIDUALS = 200_000  # What the client takes to finish the quantiles.
+_MOST_RESIDUALS = 200_000  # What the client takes to finish the median.
 
 
 class _Survey(NamedTuple):
@@ -49,11 +49,6 @@ class PartitionedRows:
     weight: float
     is_sparse = is_wide = False
     is_remote = True
-
-    frame = property(lambda self: self.coordinates)  # SHIM
-
-    def map_flags(self, function, *args):  # SHIM
-        return self.map_rows(function, *args)  # SHIM
 
     @classmethod
     def survey(
@@ -113,9 +108,9 @@ class PartitionedRows:
         return rows.subset(slice(None), weights)
 
     def deviation(self, theta: Floats) -> float:
-        return float(self.sizes(theta, np.array([self.weight / 2]))[0]) / NORMAL_MEDIAN
+        return float(self._sizes(theta, np.array([self.weight / 2]))[0]) / NORMAL_MEDIAN
 
-    def sizes(self, theta: Floats, positions: Floats) -> Floats:
+    def _sizes(self, theta: Floats, positions: Floats) -> Floats:
         """Exact quantiles: narrow a range (low, high] round each, then fetch what lies in them."""
         goals = np.outer([1 - SLACK, 1 + SLACK], positions).ravel()
         seen = np.sort(np.abs(self.sample().residuals(theta)))

@@ -45,8 +45,6 @@ def condition(data: _Data, alpha: float = 0.0, *, balanced: bool = False) -> tup
     A ridge `alpha` settles collinear columns by itself, so then all are kept. `balanced` suits a
     fit that may reject huge rows: they get no say in the basis.
     """
-    if data.coordinates.basis is not None:  # SHIM
-        return data, data.coordinates.terms  # SHIM
     coordinates, gram = data.coordinates, data.reduce(Rows.gram)
     if not np.isfinite(gram).all():
         raise NotFiniteError

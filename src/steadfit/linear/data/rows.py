@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers, frozen
-from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes, robust_deviation
+from steadfit._base.outliers import NORMAL_MEDIAN, robust_deviation
 from steadfit.linear.data import blocks
 from steadfit.linear.data.coordinates import Coordinates
 from steadfit.linear.data.weights import Weighting
@@ -75,9 +75,6 @@ class Data(Protocol):
     def sample(self) -> "Rows":
         """Some of the rows in memory, or all if they are few, with the weight of them all."""
 
-    def sizes(self, theta: Floats, positions: Floats) -> Floats:
-        """The absolute residuals at `positions` along their cumulative weight."""
-
     def deviation(self, theta: Floats) -> float:
         """The normalised median absolute residual."""
 
@@ -89,7 +86,6 @@ class Rows(ABC):
     """
 
     is_remote = is_sparse = is_wide = False
-    frame = property(lambda self: self.coordinates)  # SHIM
 
     def __init__(
         self,
@@ -258,9 +254,6 @@ class Rows(ABC):
             return self
         return self.subset(rows, weights * (self.weight / weights.sum()))
 
-    def sizes(self, theta: Floats, positions: Floats) -> Floats:
-        return ranked_sizes(self.residuals(theta), self.weights, positions)
-
     def deviation(self, theta: Floats) -> float:
         return robust_deviation(self.residuals(theta), self.weights)
 
@@ -274,17 +267,3 @@ class Rows(ABC):
         sizes = np.abs(residuals if self.weights is None else residuals[self.weights > 0])
         sizes.partition(len(sizes) // 2)
         return float(sizes[len(sizes) // 2]) / NORMAL_MEDIAN
-
-
-def as_repeats(weights):  # SHIM
-    return (
-        None if weights is None else weights * max(1.0, np.count_nonzero(weights) / weights.sum())
-    )  # SHIM
-
-
-def __getattr__(name):  # SHIM
-    if name != "DenseRows":  # SHIM
-        raise AttributeError(name)  # SHIM
-    from steadfit.linear.data.dense_rows import DenseRows  # SHIM
-
-    return DenseRows  # SHIM

@@ -28,6 +28,7 @@ class SparseRows(Rows):
         Z = Z - ones @ sparse.csr_array(coordinates.centre[None, used])
         Z.data *= coordinates.gain[used][Z.indices]
         self.Z = Z = sparse.hstack([ones, Z], format="csr") if coordinates.intercept else Z
+        Z.sum_duplicates()  # Or SciPy would sort the entries later, under the compiled passes.
         if self.multipliers is not None:
             Z.data *= self.multipliers.repeat(np.diff(Z.indptr))
         terms = coordinates.terms

@@ -19,7 +19,3 @@ class Solution(NamedTuple):
     iterations: int
     converged: bool
     gram: Floats | None = None  #: Σw·zzᵀ, if the solver came by it.
-
-    objective = property(
-        lambda s: type("O", (), {"epsilon": s.loss.threshold, "penalty": s.penalty})
-    )  # SHIM

@@ -1,1 +1,1 @@
-"""The Huber loss under the elastic net's penalty: the path, its two solvers, and the choice of α."""
+"""The Huber loss with an elastic net: the path, its two solvers, and the choice of α."""

@@ -38,16 +38,15 @@ class Problem:
         if not np.isfinite(squares).all():
             raise NotFiniteError
         self.norms = np.sqrt(squares)
-        #: The spread of each column of Z about what the intercept can take.
+        #: The standard deviation of each column of Z, or without an intercept its root mean square.
         self.spreads = self.norms
-        if self.free and standardize:
+        if self.free:
             ones = self.weights if rows.multipliers is None else self.weights * rows.multipliers
-            self.spreads = np.sqrt(np.maximum(squares - rows.products(ones) ** 2 / squares[0], 0))
-        #: θ times this is the coefficient that is penalised, in y's units.
+            means = rows.products(ones) / squares[0]
+            self.spreads = np.sqrt(np.maximum(squares / squares[0] - means**2, 0))
+        #: θ times this is the coefficient that is penalised, in the unit of y.
         self.sizes = np.zeros(coordinates.terms)
         self.sizes[self.free :] = self.spreads[self.free :] if standardize else coordinates.gain
-        if standardize and self.free:
-            self.sizes /= self.norms[0]
         self.is_whole = len(squares) <= max(_FEW_TERMS, min(rows.count // _TALL, _TALL_TERMS))
         self.is_whole &= self.fits_panel(len(squares))
 
