@@ -1,63 +1,106 @@
-"""The HTML report of `steadfit fit`."""
+"""The HTML report of `steadfit fit`: its figures, tables and notes."""
 
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-import steadfit
-from steadfit._base.inputs import Floats
-from steadfit.cli.report import Grid, Picture, write_report
+from steadfit.cli.fit_pictures import fit_pictures
+from steadfit.cli.fit_results import Results
+from steadfit.cli.report import Grid, Page, write_report
+from steadfit.frames.encoding import Column
+from steadfit.tables import Table
+from steadfit.tables.columns import merge_spellings, read_column
+
+_MOST_COLUMNS = 4  # Of x, beside an outlier. More would not fit a phone.
 
 
-def write_fit_report(file: str, results: Any) -> None:
-    """The page for a `fit_results.Results`."""
-    fit, summary, plot = results.fit, results.summary, steadfit.plot
+def write_fit_report(file: str, results: Results) -> None:
+    """Write the page for one fit."""
+    fit, summary, table = results.fit, results.summary, results.table
     encoding = fit.encoding_
+    columns = pl.DataFrame(_as_read(table, column) for column in encoding.columns)
+    link = "of" if fit.title.endswith("regression") else "for"
+    page = Page(
+        title=f"{fit.title} {link} {encoding.target}",
+        lines=[" · ".join(filter(None, (table.name, fit.formula))), summary.title],
+        facts=_facts(results),
+        cautions=summary.notes,
+        grids=[_main_grid(results), _outlier_grid(results, columns)],
+        pictures=fit_pictures(results, columns),
+        notes=table.notes,
+    )
+    write_report(file, page)
+
+
+def _as_read(table: Table, column: Column) -> pl.Series:
+    """The fitted rows' own dates or labels, which the model holds only as days and dummies."""
+    kind = "time" if column.kind == "duration" else column.kind
+    # Whatever stands apart among these rows alone was fitted as data.
+    values = read_column(table, column.name, kind, table.style(column.name) | {"keep_codes": "yes"})
+    return merge_spellings(table, values) if kind == "category" else values
+
+
+def _facts(results: Results) -> dict[str, str]:
+    fit, summary = results.fit, results.summary
+    facts = {"Rows": f"{summary.n_rows:,}"}
+    if results.has_outliers:
+        facts["Outliers"] = f"{fit.outliers.sum():,}"
     if fit.is_linear:
-        columns = summary.estimate, summary.stderr, summary.lower, summary.upper
-        rows = [
-            [name, *(f"{value:.5g}" for value in values), "<0.001" if p < 1e-3 else f"{p:.3f}"]
-            for name, p, *values in zip(summary.names, summary.p, *columns, strict=True)
-        ]
-        header = ["term", "estimate", "std. error", "lower", "upper", "p"]
-        first = Grid(f"Coefficients, with {100 * results.level:g}% intervals", header, rows)
-        facts = {"Rows": f"{summary.n_rows:,}", "Outliers": f"{summary.n_outliers:,}"}
-        facts |= {"Scale": f"{summary.scale:.4g}", "Robust R²": f"{summary.r_squared:.3f}"}
+        sizes = {"Scale": summary.scale, "Penalty α": getattr(fit.model, "alpha_", math.nan)}
+        facts |= {name: f"{size:.4g}" for name, size in sizes.items() if not math.isnan(size)}
+        if not math.isnan(summary.r_squared):
+            name = summary.r_squared_name
+            facts[name[0].upper() + name[1:]] = f"{summary.r_squared:.3f}"
     else:
-        first, facts = Grid("Features", summary.header, summary.cells()), dict(summary.facts)
+        facts |= dict(summary.facts)
+    return {name.replace("R-squared", "R²"): value for name, value in facts.items()}
 
-    X = pl.DataFrame(fit.training.X[:, :2], encoding.features[:2], orient="row")
-    shown = _Predicted(fit.fitted), X, pl.Series(encoding.target, results.y)
-    pictures = [
-        Picture(
-            "The fit",
-            "An outlier lies over 3 robust standard deviations from it.",
-            partial(plot.robust_fit, *shown),
-        ),
-        Picture(
-            "Residuals",
-            "A bend shows a missed trend, and a fan shows uneven noise.",
-            partial(plot.residuals, *shown),
-        ),
-        Picture(
-            "Normal quantiles",
-            "Points leave the line where the tails are not a normal distribution's.",
-            partial(plot.quantiles, *shown),
-        ),
+
+def _main_grid(results: Results) -> Grid:
+    summary = results.summary
+    if not results.fit.is_linear:
+        title = "Coefficients, over the places" if results.fit.name == "gwr" else "Features"
+        return Grid(title, [summary.header[0] or "term", *summary.header[1:]], summary.cells())
+    header, *rows = summary.cells()
+    # A phone shows only the first few columns, and the interval says more than t and p.
+    order = sorted(range(1, len(header)), key=lambda i: header[i] in ("std. error", "t", "p"))
+    rows = [[row[0], *(row[i] for i in order)] for row in rows]
+    return Grid("Coefficients", ["term", *(header[i] for i in order)], rows)
+
+
+def _outlier_grid(results: Results, columns: pl.DataFrame) -> Grid:
+    """The worst outliers, each with its label and its x."""
+    grid = results.outlier_grid()
+    rows = np.searchsorted(results.table.row_numbers, [row["row"] for row in results.worst])
+    if results.ids is None and (labels := _labels(results.table, columns)) is not None:
+        named = zip(labels.gather(rows), grid.rows, strict=True)
+        grid = Grid(grid.title, [labels.name, *grid.header], [[name, *row] for name, row in named])
+    shown = [column for column in columns if column.name not in grid.header[: grid.labels]]
+    shown = shown[:_MOST_COLUMNS]
+    # A duration is best as the file has it.
+    shown = [
+        results.table.cells(c.name).alias(c.name) if c.dtype == pl.Duration else c for c in shown
     ]
-    if selection := getattr(fit.model, "selection_", None):
-        draw = partial(plot.selection, fit.model)
-        pictures.append(Picture(f"Choosing the {selection.parameter}", "Lower is better.", draw))
-    title, notes = f"{fit.title} of {encoding.target}", [*results.table.notes, *summary.notes]
-    grids = [first, results.outlier_grid()]
-    write_report(file, title, results.table.name, facts, grids, pictures, notes)
+    cells = [list(map(_cell, column.gather(rows))) for column in shown]
+    start = grid.labels + 1  # After the label and the row's number.
+    return grid._replace(
+        header=[*grid.header[:start], *(column.name for column in shown), *grid.header[start:]],
+        rows=[[*row[:start], *x, *row[start:]] for row, *x in zip(grid.rows, *cells, strict=True)],
+    )
 
 
-class _Predicted(NamedTuple):
-    """Stands in for the model, so that no picture pays for the fit at every row again."""
+def _labels(table: Table, columns: pl.DataFrame) -> pl.Series | None:
+    """The first column outside the fit that gives each row a name of its own."""
+    for name in table.names:
+        cells = table.cells(name)
+        if name in columns or cells.dtype != pl.String or cells.has_nulls():
+            continue
+        if not table.numbers(name).count() and cells.is_unique().all():
+            return cells.alias(name)
+    return None
 
-    fitted: Floats
 
-    def predict(self, X: Any) -> Floats:
-        return self.fitted
+def _cell(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

@@ -28,31 +28,33 @@ class Picture(NamedTuple):
     draw: Callable[..., Any]
 
 
-def write_report(
-    file: str,
-    title: str,
-    source: str,
-    facts: dict[str, str],
-    grids: Sequence[Grid],
-    pictures: Sequence[Picture],
-    notes: Sequence[str],
-) -> None:
+class Page(NamedTuple):
+    """What a report says, from the top down."""
+
+    title: str
+    lines: Sequence[str]
+    facts: dict[str, str]
+    #: What qualifies the result, and so comes before it.
+    cautions: Sequence[str]
+    #: The first stands above the pictures, and the others below.
+    grids: Sequence[Grid]
+    pictures: Sequence[Picture]
+    #: How the table was read.
+    notes: Sequence[str]
+
+
+def write_report(file: str, page: Page) -> None:
     """Write the page. All text is escaped, and the page may run no script and fetch nothing."""
     import jinja2
 
     template = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = environment.from_string(template).render(
-        title=title,
-        source=source,
-        facts=facts,
-        grids=[grid for grid in grids if grid.rows],
-        pictures=[(picture, _render(picture)) for picture in pictures],
-        notes=notes,
-        version=steadfit.__version__,
+    images = [(picture, _render(picture)) for picture in page.pictures]
+    text = environment.from_string(template).render(
+        page=page, images=images, version=steadfit.__version__
     )
     with replacing(file) as stream:
-        stream.write(printable(page).encode(errors="replace"))
+        stream.write(printable(text).encode(errors="replace"))
     note(f"Wrote the report to {file}.")
 
 

@@ -210,7 +210,7 @@ def _without_fill_values(table: Table, name: str, numbers: pl.Series) -> pl.Seri
                 "means no value, or --keep-codes if it is data."
             )
         if code.verdict == "sure":
-            table.note(f"Read {where} as missing, as --missing would; --keep-codes keeps it.")
+            table.note(f"Read {where} as missing; --keep-codes keeps it.")
             found.append(repr(code.value))
         else:
             table.note(f"Kept {where} as data: pass --missing {code.text} if it means no value.")

@@ -1,5 +1,6 @@
 """A table's cells, with the row that each came from and the conventions they are written in."""
 
+import copy
 import difflib
 import json
 from collections import defaultdict
@@ -61,6 +62,12 @@ class Table:
         self.notes.append(text)
         if self._tell:
             self._tell(text)
+
+    def quietly(self) -> "Table":
+        """The same rows, for a look at a column that leaves no note."""
+        other = copy.copy(self)
+        other.notes, other._tell = [], None
+        return other
 
     def keep(self, rows: Booleans) -> None:
         """Narrow the table to the marked rows."""

@@ -1,0 +1,139 @@
+"""A `Fit` beside the rows of its table, in the table's own dates and labels, for its report."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtri
+
+from steadfit._base.dates import Axis
+from steadfit._base.errors import InputError
+from steadfit._base.inputs import Booleans, Floats
+from steadfit.plot.canvas import (
+    GREY,
+    OUTLIER,
+    axes,
+    cloud,
+    cloud_with_outliers,
+    draw_curve,
+    literal,
+    positions_of,
+)
+
+_COLOURS = ("C0", "C1", "C2", "C4", "C5", "C9")  # Red is for outliers.
+_POINTS = 800  # Along a curve: about one for each pixel, since a long series may wiggle.
+_CELLS = 60  # Along each side of a map.
+_MOST_DOTS = 3000
+
+
+def curves(
+    fit: Any,
+    x: pl.Series,
+    y: pl.Series,
+    by: pl.Series | None,
+    outliers: Booleans,
+    level: float,
+    *,
+    ax: Axes,
+) -> None:
+    """The fit and its band along x, for each quantile or each level of `by`."""
+    axes(ax, x.name, y.name)
+    places, values = positions_of(x, ax), y.to_numpy()
+    labels = [None] if by is None else by.unique().sort().to_list()
+    for index, label in enumerate(labels):
+        rows = np.ones(len(x), np.bool_) if by is None else (by == label).to_numpy()
+        new = pl.DataFrame(_across(x.filter(rows), _POINTS))
+        new = new if by is None else new.with_columns(pl.lit(label).alias(by.name))
+        for step, (suffix, part) in enumerate(fit.split().items()):
+            name = f"Quantile {suffix[1:]}" if suffix else label
+            colour = _COLOURS[(index + step) % len(_COLOURS)]
+            draw_curve(ax, positions_of(new[x.name], ax), _band(part, new, level), name, colour)
+        rows = rows & ~outliers
+        cloud(ax, places[rows], values[rows], GREY if by is None else colour, faint=by is not None)
+    if outliers.any():
+        cloud(ax, places[outliers], values[outliers], OUTLIER, f"Outliers ({outliers.sum():,})")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", loc="best" if len(x) <= _MOST_DOTS else "upper left")
+
+
+def against_fit(fitted: Floats, y: pl.Series, outliers: Booleans, *, ax: Axes) -> None:
+    """y against the fit."""
+    axes(ax, "Fitted", y.name)
+    ends = [fitted.min(), fitted.max()]
+    ax.plot(ends, ends, linewidth=2)
+    cloud_with_outliers(ax, fitted, y.to_numpy(), outliers)
+
+
+def residuals(x: pl.Series, errors: pl.Series, outliers: Booleans, *, ax: Axes) -> None:
+    """Residuals against numbers or dates."""
+    axes(ax, x.name, errors.name).axhline(0, color="C0", linewidth=1.5)
+    cloud_with_outliers(ax, positions_of(x, ax), errors.to_numpy(), outliers)
+
+
+def normal_quantiles(errors: pl.Series, outliers: Booleans, *, ax: Axes) -> None:
+    """Sorted residuals against normal quantiles, with a line through the quartiles."""
+    values = errors.to_numpy()
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    low, high = np.quantile(values[order], [0.25, 0.75])
+    axes(ax, "Normal quantile", errors.name)
+    ax.axline((ndtri(0.25), low), (ndtri(0.75), high), color="C0", linewidth=1.5)
+    normal = ndtri((np.arange(len(order)) + 0.5) / len(order))
+    cloud_with_outliers(ax, normal, values[order], outliers[order])
+
+
+def plane(fit: Any, columns: pl.DataFrame, *, ax: Axes) -> None:
+    """The fit over its two columns. A local one is left blank far from the rows."""
+    days = [column.axis.days(columns[column.name]) for column in fit.encoding_.columns]
+    if not fit.is_linear and fit.encoding_.features == columns.columns:
+        from steadfit.plot.maps import surface
+
+        surface(fit, ax=ax)
+    else:
+        across, up = (pl.DataFrame(_across(column, _CELLS)) for column in columns)
+        values = _quietly(fit.predict, up.join(across, how="cross", maintain_order="left_right"))
+        edges = [np.linspace(each.min(), each.max(), _CELLS) for each in days]
+        filled = axes(ax, *columns.columns).contourf(*edges, values.reshape(_CELLS, _CELLS), 12)
+        ax.figure.colorbar(filled, ax=ax, label=literal(fit.encoding_.target), shrink=0.85)
+        step = 1 + len(columns) // _MOST_DOTS
+        ax.scatter(days[0][::step], days[1][::step], s=3, color="black", alpha=0.4, linewidths=0)
+    for side, column in zip((ax.xaxis, ax.yaxis), fit.encoding_.columns, strict=True):
+        if column.kind == "date":
+            _label_dates(side, column.axis)
+        elif column.kind == "duration":
+            side.set_label_text(literal(f"{column.name}, in days"))
+
+
+def _label_dates(side: Any, axis: Axis) -> None:
+    """Show dates on a side that counts days."""
+    is_short = np.ptp(side.get_view_interval()) < 4
+
+    def label(days: float, _: int) -> str:
+        text = np.datetime_as_string(axis.values(np.array([days]))[0], "m" if is_short else "D")
+        return str(text).replace("T", "\n")
+
+    side.set_major_locator(MaxNLocator(3))
+    side.set_major_formatter(label)
+
+
+def _across(x: pl.Series, points: int) -> pl.Series:
+    """Values evenly spaced from the least of x to its greatest."""
+    ends = x.to_physical().to_numpy()
+    even = pl.Series(x.name, np.linspace(ends.min(), ends.max(), points))
+    return even.cast(pl.Int64).cast(x.dtype) if x.dtype.is_temporal() else even
+
+
+def _band(fit: Any, new: pl.DataFrame, level: float) -> Any:
+    try:
+        return _quietly(fit.predict_interval, new, level)
+    except InputError:  # The fit has no intervals, and its notes say why.
+        return (_quietly(fit.predict, new),) * 3
+
+
+def _quietly(predict: Any, *arguments: Any) -> Any:
+    """Between the rows a term such as log(x − 5) may be undefined. That leaves a gap, no more."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No prediction for")
+        return predict(*arguments)
