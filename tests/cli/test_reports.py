@@ -74,6 +74,7 @@ def marked(ax):
     [
         ("--x area side --model mm", {"The outlier map", "Normal quantiles"}),
         ("--x area sold --model ols", {"The map", "Residuals in time", "The outlier map"}),
+        ("--x area lon lat --model elasticnet", {"The path", "Choosing the penalty"}),
         ("--x area --model quantile", {"Residuals"}),
         ("--x area sold --model local", {"The map", "Choosing the span"}),
         ("--x area --model gwr --coordinates lon lat --span 0.8", {"The coefficient of area"}),
@@ -143,4 +144,4 @@ def test_compare_scores_yes_and_no_as_probabilities(cli, homes):
 
 def test_compare_uses_places(cli):
     ranking = cli("compare undated.csv --y price --x area lon lat")["ranking"]
-    assert "Geographically weighted" in {score["method"] for score in ranking}
+    assert {"Geographically weighted", "Huber elastic net"} <= {score["method"] for score in ranking}

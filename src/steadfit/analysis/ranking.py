@@ -86,6 +86,8 @@ def methods(
         chosen["Huber"] = partial(fitted, "huber", covariance=None)
         chosen["MM"] = partial(fitted, "mm")
         chosen["Median"] = partial(fitted, "quantile", covariance=None)
+        if features >= _LEAST_TO_PENALISE:
+            chosen["Huber elastic net"] = partial(fitted, "elasticnet")
         chosen["Local"] = local
         if features > 1:
             chosen["Local, learned metric"] = partial(local, metric="learned")

@@ -24,10 +24,11 @@ def fit_pictures(results: Results, columns: pl.DataFrame) -> list[Picture]:
         pictures += _of_the_residuals(results, columns)
     if fit.name == "elasticnet":
         caption = "Terms enter as the penalty weakens."
-        pictures.append(Picture("The path", caption, partial(steadfit.plot.path, fit.model)))
-    if fit.name == "local" and (selection := fit.model.selection_):
+        pictures.append(Picture("The path", caption, partial(steadfit.plot.path, fit)))
+    if fit.name != "gwr" and (selection := getattr(fit.model, "selection_", None)):
         choice = partial(steadfit.plot.selection, fit.model)
-        pictures.append(Picture(f"Choosing the {selection.parameter}", "Lower is better.", choice))
+        setting = "penalty" if fit.name == "elasticnet" else selection.parameter
+        pictures.append(Picture(f"Choosing the {setting}", "Lower is better.", choice))
     return pictures
 
 
