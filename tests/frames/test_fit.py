@@ -215,6 +215,17 @@ def test_clusters_are_names_or_arrays_and_leave_the_dot():
     assert result.encoding_.features == ["area", "town=Leeds", "town=York"]
 
 
+def test_levels_of_the_index_count_as_columns(tmp_path):
+    frame = homes().rename(columns={"area": "pi"})
+    expected = steadfit.fit("price / 2 ~ log(pi) + sold + town", frame, cluster="agent")
+    indexed = frame.set_index(["agent", "sold", "town"])
+    result = steadfit.fit(expected.formula, indexed, cluster="agent")
+    np.testing.assert_array_equal(result.summary().stderr, expected.summary().stderr)
+    steadfit.save(result, tmp_path / "m.npz")
+    loaded = steadfit.load(tmp_path / "m.npz")
+    np.testing.assert_array_equal(loaded.predict(indexed), expected.predict(frame))
+
+
 def test_an_intercept_alone_and_a_target_of_answers():
     frame = homes().assign(dear=lambda own: np.where(own.price > 480, "Yes", "No"))
     result = steadfit.fit("dear ~ 1", frame, model="ols")

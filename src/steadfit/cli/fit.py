@@ -1,6 +1,7 @@
 """`steadfit fit`: one model on one table, with its summary and its worst outliers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import steadfit
@@ -12,7 +13,7 @@ from steadfit.cli.design import Choice
 from steadfit.cli.fit_results import Results
 from steadfit.cli.options.settings import option_for
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.frames.formula import parse_formula
+from steadfit.frames.masks import names_in
 from steadfit.registry import MODELS
 from steadfit.tables import Reading, Table, open_table
 from steadfit.tables.columns import read_column
@@ -31,10 +32,7 @@ class Roles(NamedTuple):
 
     def wanted(self) -> list[str]:
         """The names that show which row is the header."""
-        if self.formula is None:
-            return [str(self.y), *self.x]
-        formula = parse_formula(self.formula)
-        return [*formula.target.columns, *formula.columns]
+        return [str(self.y), *self.x] if self.formula is None else names_in(self.formula)
 
 
 def fit(
@@ -56,7 +54,7 @@ def fit(
     if as_json and out == "-":
         raise InputError("--json and --out - cannot share standard output.")
     with ThreadPoolExecutor(1) as loader:  # Polars reads without the GIL, so code loads meanwhile.
-        loading = loader.submit(_check_options, kind, settings, roles)
+        loading = loader.submit(_load_code, kind, settings, roles)
         table = open_table(file, reading, roles.wanted(), verbatim=out is not None, tell=note)
     loading.result()
     fitted = _fit(table, roles, kind, settings, will_save=bool(save))
@@ -78,7 +76,10 @@ def fit(
         show(results.as_text())
 
 
-def _check_options(kind: str, settings: dict[str, Any], roles: Roles) -> None:
+def _load_code(kind: str, settings: dict[str, Any], roles: Roles) -> None:
+    """Import the model and the parser, and refuse an option that the model lacks."""
+    if roles.formula is not None:
+        import_module("formulaic")
     known = setting_names(MODELS[kind])
     stray = [option_for(name) for name in settings if name not in known]
     stray += ["--cluster"] * (bool(roles.clusters) and "covariance" not in known)

@@ -73,6 +73,7 @@ class Columns:
             )
         self._data, self.names = data, [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
+        self._index_names = data.index.names if hasattr(data, "set_index") else ()
         self._layout: Layout | None = None
 
     @property
@@ -98,8 +99,8 @@ class Columns:
             self._data = self._data.drop(set(self.names) - wanted).collect()
 
     def find(self, name: str) -> str:
-        """`name`, once it is known to be one column's."""
-        if name not in self._keys:
+        """`name`, once it is known to be one column's, or that of a level of pandas' index."""
+        if name not in self._keys and name not in self._index_names:
             nearest = [own for own in self.names if own.casefold() == name.casefold()]
             nearest = nearest or difflib.get_close_matches(name, self.names, n=1, cutoff=0.6)
             advice = f"it has {listing([quote(own) for own in self.names], 12) or 'none'}."
@@ -113,6 +114,8 @@ class Columns:
         """The column as its own library holds it."""
         rows, _, index = self.layout
         if isinstance(column, str):
+            if column not in self._keys and column in self._index_names:
+                return index.get_level_values(column)
             column, role = self._data[self._keys[self.find(column)]], _called(column, role)
             if not isinstance(self._data, Mapping):
                 return column

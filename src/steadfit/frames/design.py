@@ -66,10 +66,11 @@ def build_design(
     table.load(map(table.find, [*used, *formula.target.columns, *named]))
     weight = None if weights is None else table.numbers(weights, "The array of weights")
     called = "The cluster column"
-    groups = {
-        _name_of(each, f"cluster {place}"): to_groups(table.get(each, called), called)
-        for place, each in enumerate(clusters, 1)
-    }
+    groups: dict[str, Labels] = {}
+    for each in clusters:
+        name = _name_of(each, "cluster")
+        name += " 2" * (name in groups)
+        groups[name] = to_groups(table.get(each, called), called)
     more: dict[str, Any] = {} if weight is None else {quote(_name_of(weights, "weights")): weight}
     more |= {quote(name): labels for name, labels in groups.items()}
     rows = CompleteRows(table, _kinds(formula, table, coordinates), more)
@@ -94,7 +95,8 @@ def build_design(
 
 
 def _name_of(column: Any, default: str) -> str:
-    return column if isinstance(column, str) else default
+    name = column if isinstance(column, str) else getattr(column, "name", None)
+    return name if isinstance(name, str) and name else default
 
 
 def _kinds(formula: Formula, table: Columns, coordinates: Sequence[str]) -> dict[str, str | None]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from steadfit._base.errors import InputError
 from steadfit._base.text import quote
 from steadfit.frames.expression import Expression, parse_expression
-from steadfit.frames.masks import Masks
+from steadfit.frames.masks import CONSTANTS, Masks
 
 MAX_LENGTH = 100_000  # Characters.
 MAX_PRODUCTS = 100_000  # That the parser forms on the way to the terms: about a second's work.
@@ -83,8 +83,8 @@ def parse_formula(
 
     # All of it is checked before any name is looked up, so that code is refused as code.
     target, terms = expression(left.strip()), expand(())
-    if not target.is_column and not re.match(r"\s*[\w.]+\(", left):
-        raise InputError(f"A formula has one target: for arithmetic, write I({target.text}).")
+    if re.fullmatch(r"\s*\w+\s*(?:\+\s*_c\d+\s*)+", left):
+        raise InputError(f"A formula has one target: for a sum, write I({target.text}).")
     found = {mask: find(name) for mask, name in masks.columns.items()}
     if found != masks.columns:
         masks.columns = found
@@ -93,6 +93,8 @@ def parse_formula(
         terms = expand(tuple(map(masks.column, others(target.columns))))
     if any(factor.text == target.text for term in terms for factor in term):
         raise InputError(f"{quote(target.name)} is on both sides of the formula.")
+    if CONSTANTS.keys() & masks.columns.values():  # Without the table, `pi` would be a number.
+        text = masks.show(left + tilde + right)
     return Formula(text, target, tuple(sorted(filter(None, terms), key=len)), () in terms)
 
 
@@ -119,6 +121,8 @@ def _expand(source: str, others: tuple[str, ...]) -> tuple[tuple[str, ...], ...]
     ) as error:
         reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else ""
         advice = "A name with spaces or signs goes in backticks, as in `floor area`."
+        if "|" in source:
+            reason, advice = "", "It has no |: for an effect of each firm, write + C(firm)."
         raise InputError(" ".join(f"cannot be read. {reason} {advice}".split())) from None
     return tuple(
         tuple(_as_typed(factor, source) for factor in term.factors if factor.expr != "1")
@@ -155,6 +159,9 @@ def _check_size(tree: Any, others: int) -> None:
             power = getattr(node.args[1], "token", "")
             if not power.isdecimal() or not int(power):
                 raise InputError("has a power that is no whole number: for arithmetic, use I(...).")
+            if not hasattr(node.args[0], "args"):  # It would cross with itself, to no effect.
+                term = f"{node.args[0].token}**{power}"
+                raise InputError(f"has {term}, which crosses terms: for a power, write I({term}).")
             size = max(parts[0], 2) ** min(int(power), 64)
         elif symbol in ("*", ":"):
             size = prod(parts) + sum(parts) * (symbol == "*")

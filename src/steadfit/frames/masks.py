@@ -76,9 +76,18 @@ class Masks:
             return self.column(self._find(unquoted(piece["looked_up"])))
         if piece["word"] and not piece["use"] and piece["word"] not in self._reserved:
             return self.column(self._find(piece["word"]))
+        if piece["use"]:
+            return piece["word"] + piece["use"].strip() if "(" in piece["use"] else piece[0]
         if piece[0] == "#":  # Python would take the rest for a comment.
             raise InputError("A name with # in it goes in backticks, as in `order #`.")
         return "**" if piece[0] == "^" else piece[0]
+
+
+def names_in(text: str) -> list[str]:
+    """The columns that a formula mentions, whether or not it is sound."""
+    masks = Masks()
+    masks.hide(text)
+    return list(masks.columns.values())
 
 
 def unquoted(string: str) -> str:

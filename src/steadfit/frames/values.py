@@ -186,8 +186,10 @@ def _factorize(column: Any, name: str) -> tuple[np.ndarray, list[Any], bool]:
 def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any], bool]:
     import polars as pl
 
-    if column.dtype.is_integer() and not column.has_nulls():
+    if column.dtype in (pl.Int64, pl.Int32, pl.UInt32, pl.Float64) and not column.has_nulls():
         return _factorize_array(column.to_numpy())
+    if column.dtype == pl.Boolean:
+        return column.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True], False
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return _factorize_array(np.fromiter(column.to_list(), object))
     is_ordered = column.dtype == pl.Enum
