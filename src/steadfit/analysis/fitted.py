@@ -69,7 +69,7 @@ class Fit:
         if self.is_linear:
             rows = self.training and _RowNames(self.training.layout, self.training.rows)
             summary = self.model.summary(level, labels=rows)
-        elif hasattr(self.model, "summary"):
+        elif self.name == "gwr":
             summary = self.model.summary(level)
         else:
             from steadfit.analysis.local_fits import summarise
@@ -184,7 +184,7 @@ class Fit:
             else:
                 from steadfit.analysis.local_fits import diagnose
 
-                found = diagnose(self.fitted, self._at_rows, y, weights)
+                found = diagnose(self.fitted, self._at_rows, X, y, weights)
             columns |= {name + suffix: values for name, values in found.items()}
         layout, rows = self.training.layout, self.training.rows
         return layout.frame({name: layout.spread(values, rows) for name, values in columns.items()})
@@ -225,9 +225,6 @@ class Fit:
     @cached_property
     def _at_rows(self) -> tuple[Floats, Floats, Floats]:
         """A local model's fit, leverage and robustness weight at its rows."""
-        if not hasattr(self.model, "_at_rows"):  # TEMPORARY
-            fit = self.model.predict(self.model.state_.X)
-            return fit, np.full(len(fit), np.nan), np.ones(len(fit))
         return self.model._at_rows()  # type: ignore[no-any-return]
 
     def _rows(self) -> tuple[Floats, Floats, Floats | None]:

@@ -107,7 +107,7 @@ class Plan:
             raise InputError(f"{kind} takes weights, and not counts.")
         if self.weights is not None and "weight_type" in self.known:
             self.settings.setdefault("weight_type", "counts" if weights is None else "precision")
-        if self.clusters and "covariance" not in self.known:
+        if self.clusters and "span" in self.known:
             raise InputError(f"{self.entry.title} has no clustered errors.")
         if "coordinates" in self.known and not (
             self.coordinates and all(isinstance(name, str) for name in self.coordinates)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from steadfit._base.distances import robust_distances, spread_columns
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.outliers import flag_outliers, robust_deviation
 from steadfit._base.results import new_frame
 from steadfit._base.text import count, grid
 from steadfit.frames.encoding import Encoding
+from steadfit.local.summary import goodness
 
 #: The fit, the leverage and the robustness weight at each training row of positive weight.
 AtRows = tuple[Floats, Floats, Floats]
@@ -90,11 +92,10 @@ def summarise(model: Any, at_rows: AtRows, encoding: Encoding) -> LocalSummary:
     """The summary of a `Local`."""
     (fit, leverage, robustness), y, weights = at_rows, model.state_.y, model.state_.weights
     residuals, shares = y - fit, robustness if weights is None else robustness * weights
-    total = float(shares @ (y - np.average(y, weights=shares)) ** 2)
     measures = {
         "span": model.span_,
         "bandwidth": model.bandwidth_,
-        "degree": model.degree,
+        "degree": model.state_.degree,
         "kernel": model.kernel,
         "median_absolute_residual": float(np.median(np.abs(residuals))),
         "root_mean_square_residual": float(np.sqrt(np.mean(residuals**2))),
@@ -108,11 +109,11 @@ def summarise(model: Any, at_rows: AtRows, encoding: Encoding) -> LocalSummary:
         measures=measures,
         chosen=model.selection_ and model.selection_.parameter,
         by_feature=by_feature,
-        r_squared=1 - float(shares @ residuals**2) / total if total else math.nan,
+        r_squared=goodness(y, fit, shares, leverage)[0],
         freedom=float(leverage.sum()),
         n_outliers=int(flag(fit, y, weights).sum()),
         n_rows=len(y),
-        notes=list(getattr(model, "notes_", ())),
+        notes=model._notes(),
     )
 
 
@@ -123,12 +124,16 @@ def flag(fit: Floats, y: Floats, precisions: Floats | None) -> Booleans:
     return flag_outliers(_evened(y - fit, precisions), y, np.sign(precisions))
 
 
-def diagnose(fit: Floats, at_rows: AtRows, y: Floats, precisions: Floats | None) -> dict[str, Any]:
-    """The columns of `Fit.diagnostics`. No row lies far from a local fit's bulk: it has none."""
+def diagnose(
+    fit: Floats, at_rows: AtRows, X: Floats, y: Floats, precisions: Floats | None
+) -> dict[str, Any]:
+    """The columns of `Fit.diagnostics`."""
     precisions = np.ones(len(y)) if precisions is None else precisions
     is_present, evened = precisions > 0, _evened(y - fit, precisions)
     leverage, weight = np.zeros((2, len(y)))
     _, leverage[is_present], weight[is_present] = at_rows
+    distance = np.full(len(y), np.nan)
+    distance[is_present] = robust_distances(spread_columns(X[is_present]))
     with np.errstate(all="ignore"):  # An exact fit has no scale.
         standardised = np.where(evened == 0, 0.0, evened / robust_deviation(evened[is_present]))
     return {
@@ -137,7 +142,7 @@ def diagnose(fit: Floats, at_rows: AtRows, y: Floats, precisions: Floats | None)
         "standardised": standardised,
         "weight": weight,
         "leverage": leverage,
-        "distance": np.full(len(y), np.nan),
+        "distance": distance,
         "outlier": flag(fit, y, precisions),
     }
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit._base.text import listing, quote
 from steadfit.frames import design
 from steadfit.frames.columns import Columns
@@ -123,8 +123,14 @@ def build_design(table: Table, y: str, x: Sequence[str]) -> Arrays:
     built = design.build_design(choice.listed(y, x), choice.columns)
     for note in built.notes:
         table.note(note)
-    table.positions = table.positions[built.rows]
+    narrow(table, built.rows)
     return Arrays(*built[:4])
+
+
+def narrow(table: Table, rows: Integers) -> None:
+    """Keep the rows at these places."""
+    if len(rows) < len(table):
+        table.positions = table.positions[rows]
 
 
 def complete_rows(table: Table, columns: dict[str, pl.Series], verb: str) -> pl.DataFrame:

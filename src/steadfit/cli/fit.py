@@ -9,7 +9,7 @@ from steadfit._base.errors import InputError
 from steadfit._base.interval import check_request
 from steadfit.analysis.fitting import Fit, Plan, setting_names
 from steadfit.cli.console import note, show, show_json, working
-from steadfit.cli.design import Choice
+from steadfit.cli.design import Choice, narrow
 from steadfit.cli.fit_results import Results
 from steadfit.cli.options.settings import option_for
 from steadfit.cli.outputs import check_destinations, write_rows
@@ -82,7 +82,7 @@ def _load_code(kind: str, settings: dict[str, Any], roles: Roles) -> None:
         import_module("formulaic")
     known = setting_names(MODELS[kind])
     stray = [option_for(name) for name in settings if name not in known]
-    stray += ["--cluster"] * (bool(roles.clusters) and "covariance" not in known)
+    stray += ["--cluster"] * (bool(roles.clusters) and "span" in known)
     stray += ["--counts"] * (roles.counts is not None and "span" in known)
     if stray:
         raise InputError(f"{stray[0]} does not apply to --model {kind}.")
@@ -112,7 +112,7 @@ def _fit(table: Table, roles: Roles, kind: str, settings: dict[str, Any], will_s
     del choice  # Whatever it copied is free for the fit.
     for text in design.notes:
         table.note(text)
-    table.positions = table.positions[design.rows]
+    narrow(table, design.rows)
     if kind == "local":
         from steadfit.cli.effort import warn_if_slow
 

@@ -123,7 +123,11 @@ class Results:
 
         answer = {"quantile": model.quantile} if hasattr(model, "quantile") else {}
         answer |= {"alpha": model.alpha_} if hasattr(model, "alpha_") else {}
-        for key in ("coefficients", "stderr", "lower", "upper", "p"):
-            values = gathered("estimate" if key == "coefficients" else key)
+        estimates = np.c_[np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)].T
+        estimates = estimates[-len(names) :, 0 if self.has_outliers else slice(None)]
+        answer["coefficients"] = dict(zip(names, estimates, strict=True))
+        for key in ("stderr", "lower", "upper", "p"):
+            # The elastic net has no errors, and its summary lacks the columns that it left out.
+            values = [None] * len(names) if self.fit.name == "elasticnet" else gathered(key)
             answer[key] = dict(zip(names, values, strict=True))
         return answer | {key: gathered(key) for key in ("scale", "r_squared")}

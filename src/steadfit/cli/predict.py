@@ -1,18 +1,16 @@
 """`steadfit predict`: a saved model's predictions beside the rows of a table."""
 
-import copy
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import positive
 from steadfit._base.interval import check_request
 from steadfit._base.text import count, listing, quote
 from steadfit.analysis.fitted import Fit
 from steadfit.cli.console import note, working
-from steadfit.cli.design import complete_rows
+from steadfit.cli.design import complete_rows, narrow
 from steadfit.cli.outputs import check_destinations, write_rows
 from steadfit.frames.columns import Columns
 from steadfit.frames.encoding import Column, Encoding, UnseenLevelError
@@ -42,7 +40,7 @@ def predict(
     if tolerance is not None:
         if not hasattr(model, "tolerance"):
             raise InputError(f"--tolerance is for --model local, and {model_file} is not one.")
-        model = _with_tolerance(model, tolerance)
+        model = model._with_tolerance(tolerance)
 
     encoding = _named_columns(model, encoding, x)
     wanted = [column.name for column in encoding.columns] if encoding else []
@@ -66,15 +64,6 @@ def predict(
             names = (name + suffix for name in ("prediction", "lower", "upper"))
             results |= zip(names, found, strict=False)
     write_rows(table, results, out)
-
-
-def _with_tolerance(model: Any, tolerance: float) -> Any:
-    """The same fit, read within another tolerance. A copy leaves behind what was cached."""
-    allowed = positive(tolerance, "--tolerance", or_zero=True) * float(model.state_.y.std())
-    model = copy.copy(model)
-    model.tolerance = tolerance
-    model.state_ = model.state_._replace(tolerance=allowed, mesh=None)
-    return model
 
 
 def _named_columns(model: Any, encoding: Encoding | None, x: list[str]) -> Encoding | None:
@@ -116,7 +105,7 @@ def _features(table: Table, encoding: Encoding, unseen: str) -> np.ndarray:
         table.note(text)
     if not len(encoded.rows):
         raise InputError(f"No row of {table.name} can be predicted.")
-    table.positions = table.positions[encoded.rows]
+    narrow(table, encoded.rows)
     return encoded.X
 
 

@@ -71,6 +71,14 @@ def _settings(
         Literal["gaussian", "binomial", "poisson"] | None,
         option("Local: binomial for a probability, poisson for counts. Default: gaussian."),
     ] = None,
+    correlation: Annotated[
+        Literal["auto", "ar1", "none"] | None,
+        option("Local: look for correlated noise (the default), assume it, or rule it out."),
+    ] = None,
+    robust_scale: Annotated[
+        Literal["auto", "global", "local"] | None,
+        option("Local: judge a residual against all the noise, or that near it. Default: auto."),
+    ] = None,
     robust_iterations: Annotated[
         int | None, option("Local, GWR: passes that discount outliers. Default: 0.", "N")
     ] = None,
@@ -82,7 +90,7 @@ def _settings(
         bool, Option("--multiscale", help="GWR: give each term its own span.")
     ] = False,
 ) -> dict[str, Any]:
-    return given(
+    settings = given(
         fit_intercept=False if no_intercept else None,
         covariance=covariance,
         lags=lags,
@@ -100,11 +108,14 @@ def _settings(
         kernel=kernel,
         metric=metric,
         family=family,
+        correlation=correlation,
+        robust_scale=robust_scale,
         robust_iterations=robust_iterations,
         tolerance=tolerance,
         coordinates=coordinates,
         multiscale=multiscale or None,
     )
+    return settings | {"correlation": None} if correlation == "none" else settings
 
 
 def _number_or_auto(text: str | None, name: str) -> float | str | None:
