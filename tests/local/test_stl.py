@@ -32,7 +32,8 @@ def assert_equal_parts(ours, theirs, within):
         (100, 2, {"seasonal": 5}),
         (200, 7, {"seasonal_deg": 0, "trend_deg": 0, "low_pass_deg": 0}),
         (305, 12, {"seasonal_jump": 2, "trend_jump": 3, "low_pass_jump": 4}),
-        (2300, 2, {}),  # So long that some windows get no slope.
+        (4001, 6, {"seasonal": 9}),  # So long that its middle goes through a filter.
+        (4100, 2, {}),  # So long that some windows get no slope.
     ],
 )
 def test_equals_statsmodels(n, period, settings, robust):
@@ -65,6 +66,12 @@ def test_several_periods_equal_mstl_in_the_order_given(windows):
     backwards = stl(y, (42, 6), seasonal=windows and windows[::-1])
     assert_allclose(backwards.seasonal[:, ::-1], theirs.seasonal, atol=1e-8)
     assert list(backwards.to_frame())[2:4] == ["seasonal_42", "seasonal_6"]
+
+
+def test_many_series_through_the_filter_equal_statsmodels():
+    Y = np.column_stack([series(1003, 12, seed) for seed in range(6)])
+    for ours, y in zip(stl(Y, 12).seasonal.T, Y.T, strict=True):
+        assert_allclose(ours, STL(y, 12).fit().seasonal, atol=1e-9)
 
 
 def test_missing_values_are_fitted_through():

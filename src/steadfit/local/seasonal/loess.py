@@ -29,10 +29,11 @@ class Loess:
     """Smooths series whose values are `present`, of shape (series, n), any number of times.
 
     With a `period` it smooths each cycle-subseries (all the Januaries, say) on its own, and the
-    result runs on for one period at each end.
+    result runs on for one period at each end. `cut` values were taken out of each series, and count
+    towards its length.
     """
 
-    def __init__(self, present: Booleans, window: Window, period: int = 0) -> None:
+    def __init__(self, present: Booleans, window: Window, period: int = 0, cut: int = 0) -> None:
         series, n = present.shape
         stride, margin = max(period, 1), int(period > 0)
         cycles = -(-n // stride)
@@ -65,7 +66,7 @@ class Loess:
         radius = nearest_radius(x, bounds, at, at_bounds, window.length)
         if counts.min() < window.length:
             radius += np.repeat(np.maximum(window.length - counts, 0) // 2, asked)
-        flat_below = np.repeat(_FLAT_BELOW * (lengths - 1), asked)
+        flat_below = np.repeat(_FLAT_BELOW * (lengths + cut // stride - 1), asked)
         self._shares = _shared(windows(x, bounds, at, at_bounds, radius, flat_below, window.degree))
         self._ones, self._fits = np.ones(len(x)), np.empty(len(at))
 

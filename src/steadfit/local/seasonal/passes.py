@@ -4,13 +4,15 @@ Arrays have shape (series, n), and the series are fitted side by side.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.order import median_abs
-from steadfit.local.seasonal.loess import Loess
+from steadfit.local.seasonal.filters import Filter, Smooth, cut_for
+from steadfit.local.seasonal.loess import Loess, Window
 from steadfit.local.seasonal.settings import Season
 from steadfit.local.settings import location_and_size
 from steadfit.losses import bisquare
@@ -59,9 +61,9 @@ class _Stl:
 
     def __init__(self, present: Booleans, season: Season) -> None:
         self.present, self.season = present, season
-        self.cycles = Loess(present, season.seasonal, season.period)
-        self.low_pass = Loess(np.ones(present.shape, bool), season.low_pass)
-        self.trend = Loess(present, season.trend)
+        self.cycles = _Step(present, season.seasonal, season.period)
+        self.low_pass = _low_pass(present.shape, season.low_pass, season.period)
+        self.trend = _Step(present, season.trend)
 
     def fit(self, y: Floats) -> tuple[Floats, Floats, Floats | None]:
         """The trend, the season, and the robustness weights that they were fitted with."""
@@ -78,14 +80,43 @@ class _Stl:
         self, y: Floats, trend: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats]:
         period = self.season.period
-        cycle_weights = None if weights is None else self.cycles.arrange(weights)
-        trend_weights = None if weights is None else self.trend.arrange(weights)
+        smooth_cycles, smooth_trend = self.cycles.under(weights), self.trend.under(weights)
         for _ in range(self.season.inner):
-            cycles = self.cycles.smooth(y - trend, cycle_weights)
-            drift = self.low_pass.smooth(_moving_averages(cycles, period))
-            seasonal = cycles[:, period:-period] - drift
-            trend = self.trend.smooth(y - seasonal, trend_weights)
+            cycles = smooth_cycles(y - trend)
+            seasonal = cycles[:, period:-period] - self.low_pass(cycles)
+            trend = smooth_trend(y - seasonal)
         return trend, seasonal
+
+
+class _Step:
+    """The smoother of the trend, or with a `period` that of the cycle-subseries."""
+
+    def __init__(self, present: Booleans, window: Window, period: int = 0) -> None:
+        self.present, self.window, self.period = present, window, period
+        self._loess: Loess | None = None
+
+    def under(self, weights: Floats | None) -> Smooth:
+        """The smoother with these robustness weights."""
+        present, window, stride = self.present, self.window, max(self.period, 1)
+        if weights is None and window.jump == 1 and present.all():
+            reach = window.length // 2 * stride
+            if cut := cut_for(present.shape, reach, stride):
+                short = Loess(present[:, cut:], window, self.period, cut)
+                return Filter(short.smooth, present.shape, cut, reach)
+        loess = self._loess = self._loess or Loess(present, window, self.period)
+        return partial(loess.smooth, weights=None if weights is None else loess.arrange(weights))
+
+
+def _low_pass(shape: tuple[int, int], window: Window, period: int) -> Smooth:
+    """What is not seasonal in the smoothed cycles, which are a period longer at each end."""
+    (series, n), reach = shape, window.length // 2 + period
+    cut = cut_for(shape, reach, 1) if window.jump == 1 else 0
+    loess = Loess(np.ones((series, n - cut), bool), window, cut=cut)
+
+    def smooth(cycles: Floats) -> Floats:
+        return loess.smooth(_moving_averages(cycles, period))
+
+    return Filter(smooth, (series, n + 2 * period), cut, reach) if cut else smooth
 
 
 def _moving_averages(values: Floats, period: int) -> Floats:
