@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit.local.kalman import PRODUCT, SQUARES, filter_stretches
-from steadfit.local.series import Cells
+from steadfit.local.series import Cells, pseudo_squares
 
 CORRELATIONS = ("auto", "ar1", None)
 _RHOS = np.array([0.0, 0.12, 0.25, 0.38, 0.5, 0.61, 0.7, 0.78, 0.85, 0.91, 0.96])
@@ -24,6 +24,8 @@ _CHANGE = 3.0  # The deviance that it costs to move to the next roughness betwee
 _EVIDENCE = 2.5  # The deviance by which correlation must win,
 _ELSEWHERE = -2.5  # and by which it may lose without the quarter of the series that suits it best.
 _QUIETEST = 0.03  # Added to a stretch's variance, or a run of equal y would fit without limit.
+_SMOOTHEST = 6.0
+_SHORT = 100  # Among fewer cells, a wiggle passes for correlation more easily, so more is asked.
 _WAVE = 16.0  # The deviance that a sinusoid's three parameters cost.
 _OVERSAMPLING = 16  # Of the periodogram, so that the wave stays in phase from end to end.
 _MODERATION = 1.0  # ρ's prior is this power of 1 − ρ, since a ρ near 1 can stand in for the trend.
@@ -38,11 +40,8 @@ class Correlation(NamedTuple):
     cell: float = 1.0  # Of one cell's mean,
     long_run: float = 1.0  # and of the mean of many.
     freedom: float = np.inf  # The degrees of freedom with which `long_run` is known.
-
-    @property
-    def is_found(self) -> bool:
-        """Whether the noise is taken to be correlated."""
-        return self.long_run != 1
+    is_found: bool = False
+    is_serial: bool = False  # If not, rows are correlated only within a cell.
 
     def inflation(self, leverage: Floats) -> Floats | float:
         """The multiple for a fit that gives its own cell this weight.
@@ -72,6 +71,8 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     """The noise's correlation, given the variances that the cells' y would have without any."""
     count = len(cells.x)
     if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
+        return INDEPENDENT
+    if setting == "auto" and _is_too_smooth(cells, variances):
         return INDEPENDENT
     variances = np.maximum(
         variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights
@@ -103,7 +104,22 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     if centre <= 0:
         return INDEPENDENT
     freedom = max(2 / doubt, _LEAST_FREEDOM)
-    return Correlation(float(np.exp((posterior * cell).sum())), float(np.exp(centre)), freedom)
+    of_cell = float(np.exp((posterior * cell).sum()))
+    return Correlation(of_cell, float(np.exp(centre)), freedom, True, is_serial)
+
+
+def _is_too_smooth(cells: Cells, variances: Floats) -> bool:
+    """Whether y is smoother than any AR(1) noise, so that what the filter would find is curve.
+
+    From each cell to every third, second differences grow at most threefold in variance for such
+    noise, and 81-fold for a smooth curve. Quantiles keep one narrow peak from deciding.
+    """
+    x, y, precisions = cells.x, cells.y, 1 / variances
+    thirds = [pseudo_squares(x[i::3], y[i::3], precisions[i::3]) for i in range(3)]
+    wide, near = np.quantile(
+        [np.concatenate(thirds), pseudo_squares(x, y, precisions)], 0.7, axis=1
+    )
+    return bool(wide > _SMOOTHEST * near)
 
 
 def _weigh(x: Floats, y: Floats, variances: Floats) -> _Evidence:
@@ -113,7 +129,7 @@ def _weigh(x: Floats, y: Floats, variances: Floats) -> _Evidence:
     scatter = np.median((squares / sizes).reshape(len(sizes), -1)[:, grid.argmin()])
     deviances = sizes * np.log(squares / sizes) + determinants
     by_rho = _over_paths(deviances)
-    is_serial = _gain(by_rho) > _EVIDENCE
+    is_serial = _gain(by_rho) > _EVIDENCE + max(_SHORT - len(x), 0) / 10
     if is_serial and (spared := len(sizes) // 4):
         # Real correlation shows all along the series, and a peak or a step in one place only.
         best = deviances.min(axis=2)

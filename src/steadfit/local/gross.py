@@ -10,19 +10,25 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Booleans, Floats, Integers
 
 _WINDOW = 9  # The fewest rows in a running median. Among more rows, outliers form longer runs.
 _MOST_WINDOWS = 2000
 _UPPER_QUARTILE = 1.1503  # Of the size of a standard normal variable,
 _QUARTILE_VARIANCE = 0.835  # and n × the variance of its logarithm in a sample of n.
+_FILLED = 4.0  # The most that the upper quartile is taken to be, in medians. It is usually 1.7.
 _FAR = 4.5  # Deviations, beyond which a row of symmetric noise is set aside,
 _NEARER = 3.3  # and the same where such rows are many.
 _RUN, _SHOULDER = 5, 2.0  # So many rows in a row, this many deviations to one side, are a peak,
-_TIP = 0.55  # if the row's neighbour has this share of its height.
+_TIP = 0.45  # if three of them have this share of the row's height.
 _FLANK = 9  # The rows on each side by which a row is judged.
 _CODE = 1000.0  # Deviations from which a repeated value is a code for something, and no plateau.
 _COMMON = 0.1  # The share of the rows that makes a value common.
+_TAIL, _NORMAL_TAIL = (2.3, 4.0), 0.011  # Where a tail starts, and a normal one's share there.
+_THINNING = 0.6  # The extra rows there, for each far row, that make the far ones part of the tail.
+#: Outliers that together add under this share to the squared error of a curve of so many degrees
+#: of freedom are left in, except any that are plainly gross.
+_HARMLESS, _USUAL_FREEDOM, _PLAINLY = 0.2, 8.0, 12.0
 _SKEWED = 3.0  # Standard errors of the skewness of the other rows.
 _GAP = 7.0  # The mean spacings of the tail that make a gap. Chance gives one in e⁷.
 _MOST = 0.2  # The largest share of the rows that can be outliers.
@@ -52,7 +58,10 @@ def local_deviation(residuals: Floats) -> Floats:
     size = min(count, max(20, min(round(0.8 * math.sqrt(count)), 200)))
     starts = np.linspace(0, count - size, min(2 * count // size, 400)).astype(np.int64)
     blocks = np.sort(np.abs(sliding_window_view(residuals, size)[starts]), axis=1)
-    quartiles = blocks[:, (3 * size - 1) // 4] / _UPPER_QUARTILE
+    quartiles, medians = blocks[:, (3 * size - 1) // 4], blocks[:, size // 2]
+    # By chance, outliers can fill a quarter of a block.
+    is_filled = (quartiles > _FILLED * medians) & (medians > 0)
+    quartiles = np.where(is_filled, _FILLED * medians, quartiles) / _UPPER_QUARTILE
     if not quartiles.all():  # Where most rows are equal, the others are the noise.
         others = np.abs(residuals[residuals != 0])
         quartiles[quartiles == 0] = np.median(others) if len(others) else 1.0
@@ -70,7 +79,7 @@ def local_deviation(residuals: Floats) -> Floats:
 
 
 def least_deviation(y: Floats) -> float:
-    """Where one value fills many rows, as zero does among counts, the usual step from it is noise."""
+    """Where one value is common, as zero is among counts, the usual step from it is noise."""
     sample = np.sort(y[:: 1 + len(y) // 20_000])
     edges = np.flatnonzero(np.r_[True, sample[1:] != sample[:-1], True])
     longest = np.diff(edges).argmax()
@@ -82,32 +91,39 @@ def least_deviation(y: Floats) -> float:
 
 def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats) -> Integers:
     """Those of the rows that stand apart from their neighbours, as no peak or step does."""
-    last = len(x) - 1
-    around = last - np.abs(
-        last - np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
-    )
-    # Heights are taken from the line through the medians of the five outermost rows on each side.
-    left, right = (np.sort(y[part], axis=1)[:, 2:3] for part in (around[:, :5], around[:, -5:]))
-    start, run = x[around[:, 2:3]], x[around[:, -3:-2]] - x[around[:, 2:3]]
-    near = around[:, _FLANK - _RUN + 1 : _FLANK + _RUN]
-    along = np.divide(x[near] - start, run, out=np.full(near.shape, 0.5), where=run > 0).clip(0, 1)
-    heights = (y[near] - left - along * (right - left)) / residuals[rows, None]
-    own = heights[:, _RUN - 1]
-    is_raised = heights > np.maximum(_SHOULDER / np.abs(scores[rows]), 0.02 * own)[:, None]
-    width = sum(
-        side.cumprod(axis=1).sum(axis=1)
-        for side in (is_raised[:, _RUN:], is_raised[:, _RUN - 2 :: -1])
-    )
-    is_peak = (width + 1 >= _RUN) & (
-        np.maximum(heights[:, _RUN], heights[:, _RUN - 2]) > _TIP * own
-    )
+    last, middle = len(x) - 1, _RUN - 1
+    mirrored = np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
+    around = last - np.abs(last - mirrored)
+    heights = _heights(x, y, around) / residuals[rows, None]
+    own = heights[:, [middle]]
+    foot = np.maximum(_SHOULDER / np.abs(scores[rows, None]), 0.02 * own)
+    is_peak = (_run_length(heights > foot) >= _RUN) & (_run_length(heights > _TIP * own) >= 3)
 
-    before, after = y[around[:, _FLANK - 1]], y[around[:, _FLANK + 1]]
-    is_far = np.abs(scores[around[:, [_FLANK - 1, _FLANK + 1]]]) > np.abs(scores[rows, None]) / 3
-    is_level = (own < 0.5) & is_far.all(axis=1)  # Among rows that the curve has missed alike.
-    is_in_line = np.abs(y[rows] - (before + after) / 2) < np.abs(residuals[rows]) / 3
-    is_code = ((before == y[rows]) | (after == y[rows])) & (np.abs(scores[rows]) > _CODE)
-    return rows[is_code | ~(is_peak | is_level | (is_in_line & (own < 0.5)))]
+    # A row that is level with its flanks has only been missed by the curve, if those beside it
+    # are missed too, or if it lies in line with them.
+    beside = around[:, [_FLANK - 1, _FLANK + 1]]
+    is_missed = (np.abs(scores[beside]) > np.abs(scores[rows, None]) / 3).all(axis=1)
+    is_in_line = np.abs(y[rows] - y[beside].mean(axis=1)) < np.abs(residuals[rows]) / 3
+    is_between = np.sign(y[rows, None] - y[beside]).prod(axis=1) < 0
+    is_level = (own[:, 0] < 0.5) & (is_missed | is_in_line | is_between)
+    is_code = (y[beside] == y[rows, None]).any(axis=1) & (np.abs(scores[rows]) > _CODE)
+    return rows[is_code | ~(is_peak | is_level)]
+
+
+def _heights(x: Floats, y: Floats, around: Integers) -> Floats:
+    """The middle rows' heights above the line through the medians of the five at each end."""
+    left, right = (np.sort(y[part], axis=1)[:, [2]] for part in (around[:, :5], around[:, -5:]))
+    start, near = x[around[:, [2]]], around[:, 5:-5]
+    run = x[around[:, [-3]]] - start
+    along = np.divide(x[near] - start, run, out=np.full(near.shape, 0.5), where=run > 0)
+    return np.asarray(y[near] - left - along.clip(0, 1) * (right - left))
+
+
+def _run_length(flags: Booleans) -> Integers:
+    """In each line, the length of the run through the middle, which is taken to be set."""
+    middle = flags.shape[1] // 2
+    sides = flags[:, middle + 1 :], flags[:, middle - 1 :: -1]
+    return np.asarray(1 + sum(side.cumprod(axis=1).sum(axis=1) for side in sides))
 
 
 def gross_rows(
@@ -118,19 +134,31 @@ def gross_rows(
     caution = 1 + 8 / count + (16 / count) ** 2  # Few rows tell the deviation poorly.
     cutoff = max(_FAR * caution, math.sqrt(2 * math.log(100 * count)))
     rows = isolated(np.flatnonzero(np.abs(scores) > _NEARER * caution), x, y, residuals, scores)
-    is_far = np.abs(scores[rows]) > cutoff
-    if not is_far.any():
+    if not (np.abs(scores[rows]) > cutoff).any():
         return rows[:0]
-    skew = _skewness(scores[:: 1 + count // 50_000])
-    found = []
-    for side, is_long in ((1, may_be_skewed or skew > _SKEWED), (-1, skew < -_SKEWED)):
-        is_own = side * scores[rows] > 0
-        far = rows[is_far & is_own]
-        if is_long:
-            found.append(_past_gap(side * scores, far, cutoff) if len(far) else far)
+    sample = scores[:: 1 + count // 50_000]
+    skew, found = _skewness(sample), []
+    for side in (1, -1):
+        near = rows[side * scores[rows] > 0]
+        far = near[side * scores[near] > cutoff]
+        if not len(far):
+            continue
+        # A tail of the noise thins out steadily, and outliers leave its start as thin as ever.
+        start = np.mean((side * sample > _TAIL[0]) & (side * sample < _TAIL[1])) * count
+        excess, chance = (
+            start - _NORMAL_TAIL * count,
+            math.sqrt(_NORMAL_TAIL * count**2 / len(sample)),
+        )
+        is_long = excess > max(2 * chance, _THINNING * len(far))
+        is_skewed = side * skew > _SKEWED and (excess > 2 * chance or side * skew > 2 * _SKEWED)
+        if is_long or is_skewed or (may_be_skewed and side > 0):
+            found.append(_past_gap(side * scores, far, cutoff))
         else:  # Once outliers are common, a nearer row is likelier one of them than noise.
-            found.append(rows[is_own] if is_far.sum() >= max(2, count / 200) else far)
+            found.append(near if len(far) >= max(2, count / 200) else far)
     rows = np.sort(np.concatenate(found))
+    sizes = scores[rows].clip(-1e50, 1e50)
+    if sizes @ sizes + sizes.sum() ** 2 / _USUAL_FREEDOM < _HARMLESS * count:
+        rows = rows[np.abs(sizes) > _PLAINLY]
     return rows if len(rows) <= _MOST * count else rows[:0]
 
 

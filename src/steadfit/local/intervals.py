@@ -1,6 +1,6 @@
 """Confidence and prediction intervals for a local regression, in memory linear in the rows.
 
-A fit is lᵀy for weights l, so its variance is Σ lᵢ²vᵢ, which the engines sum without ever holding l.
+A fit is lᵀy for weights l, so its variance is Σ lᵢ²vᵢ, which is summed without ever holding l.
 The classical method takes one σ² and ignores bias, as R does. The adaptive one takes a local σ²,
 allows for serial correlation, and takes the difference from a fit of higher degree as the bias.
 """

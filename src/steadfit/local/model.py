@@ -359,7 +359,7 @@ class Local(Model):
 
 
 def _allowed(tolerance: float, y: Floats, family: Family) -> float:
-    """The error in the fit, or in η, that keeps a prediction's within `tolerance` × y's deviation."""
+    """The error in η that keeps a prediction's within `tolerance` × y's deviation."""
     if not tolerance:
         return 0.0
     steepest = {GAUSSIAN: 1.0, BINOMIAL: 0.25}.get(family, float(y.max()) or 1.0)

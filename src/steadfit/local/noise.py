@@ -94,7 +94,7 @@ class Noise:
 
     @property
     def inflation(self) -> float:
-        """Robustness weights follow the noise, so a fit varies this much more than fixed ones say."""
+        """Robustness weights follow the noise, which multiplies a fit's variance by this."""
         robustness = self.smoother.robustness
         if robustness is None:
             return 1.0

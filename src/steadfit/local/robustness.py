@@ -14,16 +14,18 @@ from steadfit._base.order import median_abs
 from steadfit._base.outliers import NORMAL_MEDIAN
 from steadfit.local.engines.engine import Sites
 from steadfit.local.gross import isolated, least_deviation, local_deviation, running_median
+from steadfit.local.robustness_rule import CUTOFF, exact_below, reweigh
 from steadfit.local.series import in_order
 from steadfit.local.smoother import VARIANCE_SLACK, Smoother
 from steadfit.losses import bisquare
 
 SCALES = ("auto", "global", "local")
 _PILOT_ROWS = 192
-_CUTOFF = 6.0  # Median absolute residuals, at which a row has no weight.
-_GROSS = 60.0  # The same, beyond which an outlier can spoil the fit for all of its neighbours.
+#: Median absolute residuals, from which an outlier can empty a neighbourhood, and from which it
+#: is not ordinary data, on which the result must equal Cleveland's whatever it is.
+_GROSS, _HUGE = 60.0, 1000.0
 _REJECTED = 8.0  # Deviations from the resistant fit, at which a row starts with no weight.
-_LEAST_WEIGHT = 0.02  # Of any other row, so that no neighbourhood is ever emptied.
+_LEAST_WEIGHT = 0.25  # The share of its first weight that a row keeps, so that no window empties.
 _FEWEST_FOR_MEDIANS = 12
 _SOFT_PASSES = 3
 _SCALE_ROWS = 60  # In a neighbourhood that gives a local scale.
@@ -40,13 +42,13 @@ def robustify(
         sites = smoother.sites()
     if scale == "global" and (plain := _cleveland(smoother, iterations, sites)):
         return plain
-    return reweigh(smoother.but(robustness=resistant_start(smoother)), iterations, sites, scale)
+    return iterate(smoother.but(robustness=resistant_start(smoother)), iterations, sites, scale)
 
 
-def reweigh(smoother: Smoother, iterations: int, sites: Sites | None, scale: str) -> Smoother:
+def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str) -> Smoother:
     """Iterate from a resistant start. The rows that it accepts always keep a little weight."""
     assert smoother.robustness is not None
-    floor = _LEAST_WEIGHT * smoother.robustness
+    floor = _LEAST_WEIGHT * smoother.robustness**2
     for _ in range(iterations):
         residuals = _residuals(smoother, sites)[0]
         if scale == "local":
@@ -54,34 +56,41 @@ def reweigh(smoother: Smoother, iterations: int, sites: Sites | None, scale: str
             median = NORMAL_MEDIAN * deviations(smoother, residuals)
         else:
             median = np.float64(max(median_abs(residuals), _rounding(smoother)))
-        weights = bisquare(1.0).weight((residuals / (_CUTOFF * median)).clip(-1, 1))
+        weights = _bisquare(residuals / (CUTOFF * median))
         smoother = smoother.but(robustness=np.maximum(weights, floor))
     return smoother
 
 
 def _cleveland(smoother: Smoother, iterations: int, sites: Sites | None) -> Smoother | None:
-    """The usual iterations, or None if a gross outlier leads them to empty a neighbourhood."""
-    ranks, is_gross = None, False
-    for done in range(iterations + 1):
-        if done == iterations and not is_gross:  # The last weights need no fit to check them.
-            break
+    """The usual iterations, or None if a gross outlier has led them astray."""
+    plain, ranks, farthest = smoother, None, 0.0
+    for _ in range(iterations):
         residuals, rank = _residuals(smoother, sites)
-        median = median_abs(residuals)
-        is_gross = is_gross or max(residuals.max(), -residuals.min()) > _GROSS * median
         ranks = rank if ranks is None else ranks
-        if is_gross and (rank < ranks - 0.5).any():
-            return None
-        if done == iterations or median <= _rounding(smoother):
-            break
-        if done and (rank < ranks - 0.5).any():
+        median, largest = median_abs(residuals), max(residuals.max(), -residuals.min())
+        farthest = max(farthest, largest / max(median, _rounding(smoother)))
+        if rank is not ranks and (rank < ranks - 0.5).any():
+            if farthest > _GROSS:
+                return None
             residuals = smoother.y - smoother.values(None).fit
             median = median_abs(residuals)
-        smoother = smoother.but(robustness=bisquare(1.0).weight(residuals / (_CUTOFF * median)))
+        if not reweigh(residuals, median, smoother.typical, smoother.level):
+            break
+        smoother = smoother.but(robustness=residuals)
+    if farthest > _GROSS and smoother.robustness is not None:
+        # The last weights may yet empty a neighbourhood, or reject a good part of one.
+        rejected = smoother.robustness == 0
+        many = max(smoother.neighbours / 4 if smoother.neighbourhood.span else 0, smoother.terms)
+        if np.count_nonzero(rejected) > many:
+            if (_residuals(smoother, sites)[1] < ranks - 0.5).any():
+                return None
+            if farthest > _HUGE and resistant_start(plain)[rejected].sum() > many:
+                return None
     return smoother
 
 
 def resistant_start(smoother: Smoother) -> Floats:
-    """0 for the rows that lie far from a resistant fit, and 1 for the others."""
+    """Mild bisquare weights, from the rows' distances to a resistant fit."""
     (dimensions, rows), y = smoother.engine.points.shape, smoother.y
     roots, start = np.sqrt(smoother.weights), np.ones(rows)
     if dimensions == 1 and smoother.design is None and rows >= _FEWEST_FOR_MEDIANS:
@@ -91,7 +100,8 @@ def resistant_start(smoother: Smoother) -> Floats:
         residuals = y - median
         deviation = np.maximum(local_deviation(roots * residuals), _least(smoother))
         scores = residuals / (deviation / roots + slack / 2)
-        start[order[isolated(np.flatnonzero(abs(scores) > _REJECTED), x, y, residuals, scores)]] = 0
+        far = isolated(np.flatnonzero(abs(scores) > _REJECTED / 2), x, y, residuals, scores)
+        start[order[far]] = _bisquare(scores[far] / _REJECTED)
         return start
 
     # y is first drawn in to fences that no minority can move. Huber's weights then empty nothing.
@@ -106,7 +116,7 @@ def resistant_start(smoother: Smoother) -> Floats:
         soft = (knee / np.maximum(sizes, knee)) ** 2
         fits = y - _residuals(pilot.but(robustness=np.maximum(soft, 1e-250)), sites)[0]
     residuals = roots * (y - fits)
-    return 1.0 * (np.abs(residuals) <= _REJECTED * deviations(smoother, residuals))
+    return _bisquare(residuals / (_REJECTED * deviations(smoother, residuals)))
 
 
 def pilot_of(smoother: Smoother) -> Smoother:
@@ -145,12 +155,6 @@ def has_gaussian_bandwidth(smoother: Smoother) -> bool:
     return smoother.neighbourhood.kernel == "gaussian" and smoother.neighbourhood.span is None
 
 
-def usual_iterations(y: Floats) -> int:
-    """Three, unless y has two values or mostly one: all the others would count as outliers."""
-    counts = np.unique(y, return_counts=True)[1]
-    return 0 if len(counts) == 2 or len(y) > counts.max() >= len(y) / 2 else 3
-
-
 def for_residuals(smoother: Smoother) -> Smoother:
     """The smoother, with its tolerance tightened until its errors are small beside the noise."""
     if not smoother.interpolates:
@@ -167,9 +171,13 @@ def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, Floats]
     return smoother.y - fits.fit, fits.rank
 
 
+def _bisquare(u: Floats) -> Floats:
+    return bisquare(1.0).weight(u.clip(-1, 1))
+
+
 def _rounding(smoother: Smoother) -> float:
     """The median absolute residual that rounding alone can leave."""
-    return float(1e-10 * smoother.typical + 4e-15 * abs(smoother.level)) / _CUTOFF + 1e-300
+    return exact_below(smoother.typical, smoother.level) + 1e-300
 
 
 def _least(smoother: Smoother) -> float:

@@ -3,13 +3,21 @@
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load_first, store_first
 from steadfit.losses import bisquare_weight
 
 USUAL_ITERATIONS = 3
-_CUTOFF = 6.0  # Median absolute residuals, at which a row's weight reaches zero.
+CUTOFF = 6.0  # Median absolute residuals, at which a row's weight reaches zero.
 _ROUNDING, _LEVEL_ROUNDING = 1e-10, 4e-15  # A fit's error, as shares of y's spread and its level.
+
+
+def exact_below(typical: float, level: float) -> float:
+    """The median absolute residual that rounding alone can leave."""
+    return (_ROUNDING * typical + _LEVEL_ROUNDING * abs(level)) / CUTOFF
+
+
+_exact_below = inner(exact_below)
 
 
 @compiled
@@ -18,9 +26,9 @@ def reweigh(residuals: Floats, median: float, typical: float, level: float) -> b
 
     Returns False, and changes nothing, if they are mostly rounding: the fit is then exact.
     """
-    if not _CUTOFF * median > _ROUNDING * typical + _LEVEL_ROUNDING * abs(level):
+    if not median > _exact_below(typical, level):
         return False
-    scale = 1.0 / (_CUTOFF * median)
+    scale = 1.0 / (CUTOFF * median)
     for i in range(0, len(residuals), WIDTH):
         residual = load_first(residuals, i, len(residuals) - i)
         store_first(residuals, i, bisquare_weight(residual * scale), len(residuals) - i)

@@ -14,7 +14,7 @@ import numpy as np
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import robust_deviation
 from steadfit.local.gross import local_deviation
-from steadfit.local.robustness import pilot_of, resistant_start, reweigh, robustify
+from steadfit.local.robustness import iterate, pilot_of, resistant_start, robustify
 from steadfit.local.scoring import Link
 from steadfit.local.serial import Serial, find_serial
 from steadfit.local.smoother import Smoother
@@ -154,7 +154,7 @@ def choose(
     if needs_pilot:  # The candidates are scored again, with the weights that this fit ends with.
         sites = None if chosen.interpolates else chosen.sites()
         weighted = smoother.but(
-            robustness=reweigh(chosen, _PILOT_ITERATIONS, sites, scale).robustness
+            robustness=iterate(chosen, _PILOT_ITERATIONS, sites, scale).robustness
         )
         chosen, selection = search(weighted, held_out, parameter, grid, robust, snap)
     return chosen, selection

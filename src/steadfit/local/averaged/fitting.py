@@ -131,14 +131,28 @@ def _fit_cells(series: Series, cells: Cells, ladder: Ladder, settings: Settings)
     family = settings.family or (POISSON if _needs_log(fitted) else GAUSSIAN)
     if family != GAUSSIAN:
         fitted = _score(_linked(fitted, family), squares, settings)
-    variances = fitted.noise.variances * family.variance(family.mean(fitted.blend.eta))
-    correlation = find_correlation(cells, variances / cells.weights, settings.correlation)
-    if not correlation.is_found:
+    fitted = _with_correlation(fitted, settings.correlation)
+    if not fitted.correlation.is_found:
         return fitted
-    fitted = fitted._replace(correlation=correlation)
+    cells = fitted.cells
     if family != GAUSSIAN:
         return _score(fitted, squares, settings)
     return _refit(fitted, cells.y, cells.weights, settings)
+
+
+def _with_correlation(fitted: Fitted, setting: str | None) -> Fitted:
+    """The same curve, with the correlation that the working response shows."""
+    cells, family, eta = fitted.cells, fitted.family, fitted.blend.eta
+    mean = family.mean(eta)
+    gain = family.variance(mean)
+    variances = fitted.noise.variances / (gain * cells.weights)
+    found = find_correlation(cells._replace(y=eta + (cells.y - mean) / gain), variances, setting)
+    if found.is_found and not found.is_serial and cells.points.max() == 1:
+        # Tied rows share an error, whose variance no number of them can average away.
+        shared = (found.long_run - 1) / np.mean(1 / variances)
+        cells = cells._replace(weights=cells.weights / (1 + shared / variances))
+        found = found._replace(cell=1.0, long_run=1.0)
+    return fitted._replace(cells=cells, correlation=found)
 
 
 def _refit(fitted: Fitted, y: Floats, weights: Floats, settings: Settings) -> Fitted:

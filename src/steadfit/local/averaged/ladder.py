@@ -84,7 +84,7 @@ class Ladder(NamedTuple):
 
 
 def build_ladder(cells: Cells, period: float | None, *, to_points: bool = False) -> Ladder:
-    """The ladder for at least two cells. It starts at a few cells, or `to_points` at a few points."""
+    """For two cells or more. Its lowest rung holds a few cells, or `to_points` a few points."""
     x, count = cells.x, cells.points.sum() if to_points else len(cells.x)
     line, points = x, cells.points
     if period is not None:

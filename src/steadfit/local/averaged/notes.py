@@ -13,7 +13,8 @@ _FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
 _CYCLE_SHARE = 0.25  # Of the variance about the trend, in one frequency.
 _MOST_STEPS = 1 << 16  # Of the series, in which a season is looked for.
 _NARROWEST_LEVERAGE = 0.5  # The mean weight of a cell in its own fit, near the lowest rung.
-_LINE_FREEDOM = 2.6
+_LINE_FREEDOM = 3.0  # A line has 2, and the narrower candidates always add a little.
+_FEWEST_FOR_EDGES = 20  # Among fewer x, the search is so short that every choice is near an edge.
 
 
 def set_aside(values: Floats) -> list[str]:
@@ -37,20 +38,18 @@ def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
     if fitted.correlation.is_found:
         said.append(_correlation(series, fitted, is_chosen))
     leverage = fitted.blend.leverage
-    if (
-        is_chosen
-        and fitted.ladder.period is None
-        and leverage.sum() < _LINE_FREEDOM < len(leverage)
-    ):
+    if is_chosen and len(leverage) >= _FEWEST_FOR_EDGES:
         scale = " on the scale of the link" * (fitted.family in LINK_NOTES)
-        said.append(
-            f"The widest span in the search fits best: the curve is close to a straight line{scale}."
-        )
-    elif is_chosen and leverage.mean() > _NARROWEST_LEVERAGE:
-        said.append(
-            "The narrowest span in the search fits best: the curve follows y at almost every x, "
-            "and finer detail may be missing."
-        )
+        if leverage.sum() < _LINE_FREEDOM and fitted.ladder.period is None:
+            said.append(
+                "The widest span in the search fits best: the curve is close to a straight "
+                f"line{scale}."
+            )
+        elif leverage.mean() > _NARROWEST_LEVERAGE:
+            said.append(
+                "The narrowest span in the search fits best: the curve follows y at almost every "
+                "x, and finer detail may be missing."
+            )
     if fitted.ladder.period is None and (steps := _season(series)):
         said.append(
             f"y has a seasonal pattern that repeats about every {steps:.3g} steps of x: "
@@ -65,7 +64,12 @@ def _correlation(series: Series, fitted: Fitted, is_chosen: bool) -> str:
     residuals = (y - fitted.mean_at(x)) * np.sqrt(series.weights[:_MOST_STEPS])
     rho = residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1.0)
     if rho < 0.1 and series.rows.mean() > 1.5:
-        return f"The noise is correlated among rows with the same x, and {allow} for that."
+        return (
+            "Rows with the same x are correlated: their means scatter more than independent rows' "
+            f"would, and {allow} for that."
+        )
+    if rho < 0.1:
+        return f"The noise is taken to be serially correlated, and {allow} for that."
     return (
         f"The noise is serially correlated (a correlation of about {rho:.2f} between neighbouring "
         f"rows), and {allow} for that."

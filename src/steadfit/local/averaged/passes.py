@@ -51,7 +51,7 @@ def fit_radii(cells: Floats, first: int, radii: Floats) -> Floats:
 def _fit_window(
     cells: Floats, low: int, high: int, x: float, radius: float, out: Floats, rung: int, at: int
 ) -> None:
-    """Sum the moments in u = offset/radius, and solve by the polynomials that they make orthogonal."""
+    """Sum the moments in u = offset/radius, and solve by orthogonal polynomials."""
     a0 = a1 = a2 = a3 = a4 = b0 = b1 = b2 = c0 = c1 = c2 = c3 = c4 = spread(0.0)
     width, sharpness = cells.shape[1], 1 / radius
     for i in range(low, high, WIDTH):
