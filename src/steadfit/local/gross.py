@@ -31,6 +31,8 @@ _THINNING = 0.6  # The extra rows there, for each far row, that make the far one
 _HARMLESS, _USUAL_FREEDOM, _PLAINLY = 0.2, 8.0, 12.0
 _SKEWED = 3.0  # Standard errors of the skewness of the other rows.
 _GAP = 7.0  # The mean spacings of the tail that make a gap. Chance gives one in e⁷.
+_LEAST_GAP, _SURE_GAP = 1.3, 30.0  # Ratios below which there is no gap, and above which there is.
+_LIGHT_INDEX, _SKEWED_INDEX = 0.3, 0.8  # What a tail's index is taken for, until its rows say more.
 _MOST = 0.2  # The largest share of the rows that can be outliers.
 
 
@@ -149,10 +151,11 @@ def gross_rows(
             start - _NORMAL_TAIL * count,
             math.sqrt(_NORMAL_TAIL * count**2 / len(sample)),
         )
-        is_long = excess > max(2 * chance, _THINNING * len(far))
+        is_long = excess > 1 + max(2 * chance, _THINNING * len(far))
         is_skewed = side * skew > _SKEWED and (excess > 2 * chance or side * skew > 2 * _SKEWED)
         if is_long or is_skewed or (may_be_skewed and side > 0):
-            found.append(_past_gap(side * scores, far, cutoff))
+            index = _SKEWED_INDEX if may_be_skewed else _LIGHT_INDEX
+            found.append(_past_gap(side * scores, far, cutoff, index))
         else:  # Once outliers are common, a nearer row is likelier one of them than noise.
             found.append(near if len(far) >= max(2, count / 200) else far)
     rows = np.sort(np.concatenate(found))
@@ -170,7 +173,7 @@ def _skewness(scores: Floats) -> float:
     return float(squares @ bulk / max(squares.mean(), 1e-100) ** 1.5 / math.sqrt(6 * len(bulk)))
 
 
-def _past_gap(scores: Floats, far: Integers, cutoff: float) -> Integers:
+def _past_gap(scores: Floats, far: Integers, cutoff: float, prior: float) -> Integers:
     """The far rows above the lowest gap in the upper tail.
 
     In a Pareto tail, k × the log-ratio of the k-th largest value to the next is exponential, with
@@ -180,9 +183,9 @@ def _past_gap(scores: Floats, far: Integers, cutoff: float) -> Integers:
     near = scores[(scores > 1) & (scores <= cutoff)]
     tail = np.log(np.r_[scores[far], -np.sort(-near)[:50], 1.0])
     drops, last = -np.diff(tail), 0
-    for k in np.flatnonzero(drops[: len(far)] > math.log(1.5)):
+    for k in np.flatnonzero(drops[: len(far)] > math.log(_LEAST_GAP)):
         below = tail[k + 1 : k + 42]
-        index = (np.sum(below - below[-1]) + 3 * 0.4) / (len(below) + 2)  # Hill's, steadied.
-        if drops[k] * min(k + 1, 4) > _GAP * index or drops[k] > math.log(30):
+        index = (np.sum(below - below[-1]) + 4 * prior) / (len(below) + 3)  # Hill's, steadied.
+        if drops[k] * min(k + 1, 4) > _GAP * index or drops[k] > math.log(_SURE_GAP):
             last = k + 1
     return far[:last]

@@ -34,7 +34,7 @@ class Bands:
         smoother: Smoother,
         family: Family = GAUSSIAN,
         correlation: str | None = None,
-        by_bandwidth: bool = False,
+        nearby: bool = False,
     ) -> None:
         smoother.require_squares()
         self.smoother, self.family, self._correlation = smoother, family, correlation
@@ -45,7 +45,7 @@ class Bands:
             smoother.y - fits.fit,
             freedoms,
             quietest=_QUIETEST[family],
-            by_bandwidth=by_bandwidth,
+            nearby=nearby,
         )
 
     @cached_property

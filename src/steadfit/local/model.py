@@ -1,4 +1,4 @@
-"""The local model: it checks the settings, tunes a smoother and keeps its state."""
+"""The local model: it keeps a tuned smoother's state, and answers in the data's own terms."""
 
 import copy
 from functools import cached_property
@@ -8,27 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
+from steadfit._base.inputs import Floats, one_of, positive
 from steadfit._base.interval import Interval, check_request
 from steadfit._base.model import Model, all_or_nothing
 from steadfit._base.order import restore
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.text import count
-from steadfit.local.correlation import CORRELATIONS
-from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.engines.polynomial import check_size
-from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, LINK_NOTES, Family
+from steadfit.local.families import FAMILIES, GAUSSIAN, LINK_NOTES, Family
 from steadfit.local.intervals import Bands, for_new_rows, through_link
-from steadfit.local.metric import METRICS, Scaling, scaling_for, trimmed_deviations
-from steadfit.local.noise import averages_by_bandwidth
-from steadfit.local.relevance import learn_relevance
-from steadfit.local.robustness import SCALES, pilot_of, robustify
-from steadfit.local.scoring import Link
-from steadfit.local.selection import choose, choose_with_link
+from steadfit.local.noise import is_costly
 from steadfit.local.serial import find_serial
-from steadfit.local.smoother import Smoother, new_smoother
+from steadfit.local.smoother import Smoother
 from steadfit.local.state import State, smoother_from
 from steadfit.local.summary import LocalSummary, goodness
+from steadfit.local.tuning import Recipe, allowed_error
 
 
 class Local(Model):
@@ -70,7 +64,7 @@ class Local(Model):
         Sample weights are precisions: their overall size changes nothing, a span counts rows, and
         a row of weight zero is absent.
         """
-        self._check_parameters()
+        recipe = Recipe(*(getattr(self, name) for name in Recipe._fields)).checked()
         if is_dask(X):
             raise InputError("LocalRegressor keeps its rows in memory: fit it on X.compute().")
         rows, target, weights = self._training_data(X, y, sample_weight)
@@ -80,19 +74,8 @@ class Local(Model):
         else:
             rows, target, weights = (part[weights > 0] for part in (rows, target, weights))
 
-        family, eta = FAMILIES[self.family], None
-        family.check(target)
-        if self.correlation == "ar1" and rows.shape[1] > 1:
-            raise InputError('correlation="ar1" runs along one feature, but X has several.')
-
-        scaling, smoother = self._tune(rows, target, weights)
-        if family == GAUSSIAN:
-            smoother = robustify(smoother, self.robust_iterations, scale=self._robust_scale())
-        else:
-            link = Link.of(smoother, family)
-            smoother = smoother.but(robustness=self._count_robustness(smoother))
-            eta = link.score(smoother)
-            smoother = link.working(smoother, eta)
+        scaling, smoother, eta, relevance, selection, widths = recipe.fit(rows, target, weights)
+        self.feature_weights_, self.selection_, self.bandwidth_ = relevance, selection, widths
         robustness = smoother.robustness
         (_, span, bandwidth, _), basis = smoother.neighbourhood, smoother.basis
         self.span_, self.alpha_ = span, basis.alpha
@@ -112,7 +95,7 @@ class Local(Model):
             self.family,
             None if eta is None else restore(smoother.engine.order, eta),
             self.correlation,
-            averages_by_bandwidth(smoother),
+            is_costly(smoother),
         )
         self.__dict__.pop("_bands", None)
         self._smoother = smoother
@@ -217,7 +200,7 @@ class Local(Model):
 
     def _with_tolerance(self, tolerance: float) -> Self:
         """The same fit, read within another tolerance. A copy leaves behind what was cached."""
-        allowed = _allowed(
+        allowed = allowed_error(
             positive(tolerance, "tolerance", or_zero=True), self.state_.y, self._family
         )
         other = copy.copy(self)
@@ -245,7 +228,7 @@ class Local(Model):
     @cached_property
     def _bands(self) -> Bands:
         state = self.state_
-        return Bands(self._smoother, self._family, state.correlation, state.noise_by_bandwidth)
+        return Bands(self._smoother, self._family, state.correlation, state.noise_nearby)
 
     def _points(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)
@@ -254,129 +237,3 @@ class Local(Model):
     def _predict(self, points: Floats) -> Floats:
         fits: Floats = self._smoother.values(points, mesh=self.state_.mesh).fit
         return fits + self._smoother.level
-
-    def _check_parameters(self) -> None:
-        if self.span is not None and self.bandwidth is not None:
-            raise InputError("Give span or bandwidth, not both.")
-        if self.span is not None and not _is_auto(self.span):
-            positive(self.span, "span")
-        one_of(self.degree, "degree", (0, 1, 2))
-        one_of(self.kernel, "kernel", KERNELS)
-        one_of(self.metric, "metric", METRICS)
-        positive(self.alpha, "alpha", or_zero=True)
-        whole(self.robust_iterations, "robust_iterations")
-        one_of(self.robust_scale, "robust_scale", SCALES)
-        one_of(self.family, "family", tuple(FAMILIES))
-        one_of(self.correlation, "correlation", CORRELATIONS)
-        positive(self.tolerance, "tolerance", or_zero=True)
-        if self.metric == "learned" and not (self.bandwidth is None or _is_auto(self.bandwidth)):
-            raise InputError(
-                'metric="learned" scales the columns, which a given bandwidth has done already. '
-                'Use a span or bandwidth="auto".'
-            )
-        if self.family == "binomial" and self.robust_iterations:
-            raise InputError(
-                'With family="binomial", robustness would reject the rarer outcome: set '
-                "robust_iterations=0."
-            )
-
-    def _robust_scale(self) -> str:
-        if self.robust_scale != "auto":
-            return self.robust_scale
-        is_given = any(not (each is None or _is_auto(each)) for each in (self.span, self.bandwidth))
-        return "global" if is_given else "local"
-
-    def _count_robustness(self, smoother: Smoother) -> Floats | None:
-        """With the log link, outliers are judged among the square roots, where noise is even."""
-        if not self.robust_iterations:
-            return None
-        roots = pilot_of(smoother).with_y(np.sqrt(np.maximum(smoother.y + smoother.level, 0)))
-        return robustify(roots, self.robust_iterations, scale="local").robustness
-
-    def _tune(self, X: Floats, y: Floats, weights: Floats | None) -> tuple[Scaling, Smoother]:
-        """Scale the columns and settle the smoothing. Sets the attributes that report them."""
-        features, family = X.shape[1], FAMILIES[self.family]
-        is_fixed = self.bandwidth is not None and not _is_auto(self.bandwidth)
-        span = None if self.span is None or _is_auto(self.span) else float(self.span)
-        open_parameter = "bandwidth" if _is_auto(self.bandwidth) else "span"
-        parameter = None if is_fixed or span else open_parameter
-        if is_fixed:
-            scales = _as_bandwidths(self.bandwidth, features)
-        elif self.metric == "euclidean" or (features == 1 and self._ignores_scale()):
-            scales = np.ones(features)
-        else:
-            scales = trimmed_deviations(X)
-
-        def build(relevance: Floats) -> Smoother:
-            scaling = scaling_for(X, scales / relevance)
-            return new_smoother(
-                scaling.points(X),
-                y,
-                weights,
-                self.kernel,
-                int(self.degree),
-                span=span,
-                bandwidth=scaling.unit if is_fixed else None,
-                alpha=float(self.alpha),
-                unit=scaling.unit,
-                tolerance=_allowed(self.tolerance, y, family),
-            )
-
-        relevance, selection = np.ones(features), None
-        if self.metric == "learned":
-            iterations = self.robust_iterations
-            relevance, smoother, selection = learn_relevance(build, features, parameter, iterations)
-        else:
-            smoother = build(relevance)
-        if parameter and family != GAUSSIAN:
-            smoother = smoother.but(robustness=self._count_robustness(smoother))
-            link = Link.of(smoother, family)
-            smoother, selection = choose_with_link(smoother, parameter, link, self.correlation)
-        elif parameter and (self.metric != "learned" or features == 1):
-            smoother, selection = choose(
-                smoother,
-                parameter,
-                robust=self.robust_iterations > 0,
-                scale=self._robust_scale(),
-                correlation=self.correlation,
-            )
-
-        scaling = scaling_for(X, scales / relevance)
-        self.feature_weights_, self.selection_ = relevance, selection
-        self.bandwidth_: float | Floats | None = None
-        if (bandwidth := smoother.neighbourhood.bandwidth) is not None:
-            widths = scales / relevance * (bandwidth / scaling.unit)
-            is_one = np.asarray(self.bandwidth).ndim == 0 and widths.min() == widths.max()
-            self.bandwidth_ = float(widths[0]) if is_one else widths
-            if selection:
-                scale = (widths[0] / bandwidth) if is_one else 1 / scaling.unit
-                self.selection_ = selection._replace(candidates=selection.candidates * scale)
-        return scaling, smoother.but(robustness=None)
-
-    def _ignores_scale(self) -> bool:
-        """With one feature, only a ridge can tell how the column was scaled."""
-        return not self.alpha and self.metric != "learned"
-
-
-def _allowed(tolerance: float, y: Floats, family: Family) -> float:
-    """The error in η that keeps a prediction's within `tolerance` × y's deviation."""
-    if not tolerance:
-        return 0.0
-    steepest = {GAUSSIAN: 1.0, BINOMIAL: 0.25}.get(family, float(y.max()) or 1.0)
-    return float(tolerance * y.std()) / steepest
-
-
-def _is_auto(setting: Any) -> bool:
-    return isinstance(setting, str) and setting == "auto"
-
-
-def _as_bandwidths(bandwidth: Any, features: int) -> Floats:
-    """One positive bandwidth per column. With an infinite one, the fit is global along it."""
-    if np.ndim(bandwidth) == 0:
-        return np.full(features, positive(bandwidth, "bandwidth"))
-    widths = as_floats(bandwidth, "bandwidth")
-    if widths.shape != (features,) or not (widths > 0).all():
-        raise InputError(
-            f'bandwidth must be "auto", a positive number or {features} of them, not {bandwidth!r}.'
-        )
-    return widths

@@ -20,18 +20,20 @@ _EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal one
 _QUIETEST = 1e-6  # No local variance is taken to be a smaller share of the overall one.
 _CANDIDATES = 6
 _EVERYWHERE = 1e4  # A span, or a multiple of the diameter, that weights all rows alike.
-_MOST_ROWS_FOR_SPAN = 5000  # Beyond them, a span's time would dwarf a Gaussian bandwidth's.
+_COSTLY_ROWS = 5000
+_NEARBY_ROWS = 2000  # They give a local deviation to 2%.
 
 
-def averages_by_bandwidth(smoother: Smoother) -> bool:
-    """Whether the noise should be averaged within a Gaussian bandwidth, to keep time linear."""
-    return has_gaussian_bandwidth(smoother) and len(smoother.y) > _MOST_ROWS_FOR_SPAN
+def is_costly(smoother: Smoother) -> bool:
+    """Whether averaging the noise over wide spans would take far longer than the fit did."""
+    return len(smoother.y) > _COSTLY_ROWS and not (smoother.is_linear or smoother.interpolates)
 
 
 class Noise:
     """σ² is the variance of a row of unit weight. Values per row are in the engine's order.
 
     `freedoms` are the rows' 1 − 2Lᵢᵢ + ‖Lᵢ‖². No local σ² is under `quietest` × the overall one.
+    With `nearby`, which is the default where `is_costly`, only quick neighbourhoods are tried.
     """
 
     def __init__(
@@ -41,12 +43,11 @@ class Noise:
         freedoms: Floats,
         *,
         quietest: float = _QUIETEST,
-        by_bandwidth: bool | None = None,
+        nearby: bool | None = None,
     ) -> None:
         self.smoother, self._quietest = smoother, max(quietest, _QUIETEST)
-        self._by_bandwidth = (
-            averages_by_bandwidth(smoother) if by_bandwidth is None else by_bandwidth
-        )
+        self._nearby = is_costly(smoother) if nearby is None else nearby
+        self._by_bandwidth = self._nearby and has_gaussian_bandwidth(smoother)
         usable = freedoms > 1e-6
         # Each usable row's own estimate of σ², and how much it counts.
         self._counts = freedoms * usable
@@ -116,6 +117,8 @@ class Noise:
         held_out = HeldOut(local, pool_copies=False)
         fewest = max(_FEWEST_RESIDUALS * rows / self.freedom, math.sqrt(rows)) / rows
         spans = [_EVERYWHERE, *np.geomspace(1, fewest, _CANDIDATES * (fewest < 1)).tolist()]
+        if self._nearby:
+            spans = sorted({min(span, _NEARBY_ROWS / rows) for span in spans})
         if self._by_bandwidth:
             diameter = float(np.linalg.norm(np.ptp(local.engine.points, axis=1))) or 1.0
             least = min(local.neighbourhood.bandwidth or diameter, diameter / 4)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit._base.inputs import Floats
+from steadfit._base.selection import Selection
 from steadfit.local.robustness import robustify
-from steadfit.local.selection import HeldOut, Selection, choose, search
+from steadfit.local.selection import HeldOut, choose, search
 from steadfit.local.smoother import Smoother
 
 _ROUNDS = 4
@@ -21,7 +22,11 @@ _LEAST_WEIGHT = 1e-3
 
 
 def learn_relevance(
-    build: Callable[[Floats], Smoother], features: int, parameter: str | None, iterations: int
+    build: Callable[[Floats], Smoother],
+    features: int,
+    parameter: str | None,
+    iterations: int,
+    scale: str,
 ) -> tuple[Floats, Smoother, Selection | None]:
     """The columns' weights, with mean square 1, and the tuned smoother on the weighted columns.
 
@@ -36,9 +41,11 @@ def learn_relevance(
         if not smoother.basis.alpha:
             smoother, ridges = smoother.but(alpha=alpha), _RIDGES
         if parameter:
-            smoother, selection = choose(smoother, parameter, robust=robust, held_out=held_out)
+            smoother, selection = choose(
+                smoother, parameter, robust=robust, held_out=held_out, scale=scale
+            )
         else:
-            smoother = robustify(smoother, iterations)
+            smoother = robustify(smoother, iterations, scale=scale)
         smoother, ridge = search(smoother, held_out, "alpha", ridges, robust)
         alpha = smoother.basis.alpha
         rounds.append((ridge.scores.min(), relevance, smoother.but(robustness=None), selection))

@@ -13,6 +13,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import robust_deviation
+from steadfit._base.selection import Selection
 from steadfit.local.gross import local_deviation
 from steadfit.local.robustness import iterate, pilot_of, resistant_start, robustify
 from steadfit.local.scoring import Link
@@ -25,14 +26,6 @@ _PILOT_ITERATIONS, _PILOT_ROUNDS = 3, 6  # Of robustness, and of local scoring.
 _CAP = 3.0  # In a robust score, no error counts for more than this many deviations.
 _MALLOWS = 2.5  # On the trace. 2 is unbiased, and too narrow a span costs more than too wide a one.
 _STEPS = 1.1  # A span so narrow that ties make steps of the curve must win by this factor.
-
-
-class Selection(NamedTuple):
-    """The candidates that were tried, in ascending order, and their scores. Lower is better."""
-
-    parameter: str
-    candidates: Floats
-    scores: Floats
 
 
 class HeldOut:

@@ -33,7 +33,7 @@ class State(NamedTuple):
     family: str
     eta: Floats | None  # With a link: the curve at the rows, about which y is linearised.
     correlation: str | None
-    noise_by_bandwidth: bool
+    noise_nearby: bool
 
 
 def smoother_from(state: State, features: int) -> Smoother:

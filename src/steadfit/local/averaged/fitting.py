@@ -146,7 +146,12 @@ def _with_correlation(fitted: Fitted, setting: str | None) -> Fitted:
     mean = family.mean(eta)
     gain = family.variance(mean)
     variances = fitted.noise.variances / (gain * cells.weights)
-    found = find_correlation(cells._replace(y=eta + (cells.y - mean) / gain), variances, setting)
+    if family == BINOMIAL:  # On the logit scale, a rare outcome would be a wild one.
+        found = find_correlation(cells, variances * gain**2, setting)
+    else:
+        found = find_correlation(
+            cells._replace(y=eta + (cells.y - mean) / gain), variances, setting
+        )
     if found.is_found and not found.is_serial and cells.points.max() == 1:
         # Tied rows share an error, whose variance no number of them can average away.
         shared = (found.long_run - 1) / np.mean(1 / variances)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from steadfit._base.selection import Selection
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.families import FAMILIES
 from steadfit.local.metric import Scaling
-from steadfit.local.selection import Selection
 from steadfit.local.state import State, smoother_from
 from steadfit.local.surface import Mesh
 from steadfit.storage.fields import (
@@ -46,7 +46,7 @@ SCHEMA = Record(
     family=Maybe(Text(tuple(FAMILIES)), "gaussian"),
     eta=Maybe(Array(float, "rows")),  # With a link, the curve at the rows.
     correlation=Maybe(Text(("auto", "ar1"))),  # What adaptive intervals allow for,
-    noise_by_bandwidth=Maybe(Flag(), False),  # and whether their noise is averaged in a bandwidth.
+    noise_nearby=Maybe(Flag(), False),  # and whether wide spans are spared in its noise.
     selection=Maybe(SELECTION),
     mesh=Maybe(
         Record(
@@ -82,7 +82,7 @@ def export(model: Any) -> dict[str, Any]:
         "family": state.family,
         "eta": state.eta,
         "correlation": state.correlation,
-        "noise_by_bandwidth": state.noise_by_bandwidth,
+        "noise_nearby": state.noise_nearby,
         "selection": selection and selection._asdict(),
         "mesh": mesh
         and {
@@ -115,6 +115,6 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         family=saved["family"],
         eta=saved["eta"],
         correlation=saved["correlation"],
-        noise_by_bandwidth=saved["noise_by_bandwidth"],
+        noise_nearby=saved["noise_nearby"],
     )
     model._smoother = smoother_from(model.state_, model.n_features_in_)
