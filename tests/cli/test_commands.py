@@ -266,7 +266,7 @@ def test_out_keeps_every_row_and_cell_and_runs_no_formula(cli, tmp_path):
         ("fit homes.csv --formula price~aera", "did you mean 'area'?"),
         ("fit homes.csv --formula price~open('made','w')", "not among the functions"),
         ("fit homes.csv --y price --weights area --counts area", "cannot go with --weights"),
-        ("fit homes.csv --y price --cluster id region sold", "one or two"),
+        ("fit --y price homes.csv --x area --cluster id region sold", "one or two"),
         ("fit homes.csv --y price --lags 3", "goes with --covariance hac"),
         ("fit homes.csv --y price --model local --cluster id", "--cluster does not apply"),
         ("fit homes.csv --y price --model gwr", "needs --coordinates"),

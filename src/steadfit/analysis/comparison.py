@@ -25,6 +25,8 @@ _LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"},
     "²": r"\textsuperscript{2}",
 }
+# Markup, an underscore unless it is within a word, and what would make an address a link.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~^$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
 class _Figure(NamedTuple):
@@ -139,18 +141,18 @@ def regression_table(
     for place, summary in enumerate(summaries):
         left_out = {name for features in covered.values() for name in features[place]}
         seen: dict[str, int] = {}  # A column may be called "intercept".
-        for name, *values in zip(
+        for name, estimate, stderr, p in zip(
             summary.names, summary.estimate, summary.stderr, summary.p, strict=True
         ):
             seen[name] = seen.get(name, 0) + 1
             if name not in left_out:
                 row = cells.setdefault((name, seen[name]), [("", "")] * len(columns))
-                row[place] = _estimate(*values, digits, stars)
+                row[place] = _estimate(estimate, stderr, p, digits, stars)
     estimates = []
     for (name, _), row in cells.items():
         estimates += [[label(name), *(top for top, _ in row)], ["", *(below for _, below in row)]]
 
-    facts: list[list[_Cell]] = [
+    facts: list[Sequence[_Cell]] = [
         *([label(term), *("yes" if f else "" for f in found)] for term, found in covered.items()),
         ["Target", *(label(fit.encoding_.target) for fit in columns)],
         ["Model", *map(_model, columns)],
@@ -223,14 +225,11 @@ def _plain(cell: _Cell) -> str:
 
 
 def _room(cell: _Cell) -> int:
-    is_figure = isinstance(cell, _Figure)
-    return len(_STARS) - (cell.stars + cell.text.endswith(")") if is_figure else 0)
+    return len(_STARS) - (cell.stars + cell.text.endswith(")") if isinstance(cell, _Figure) else 0)
 
 
 def _markdown(cell: _Cell) -> str:
-    # An underscore within a word marks nothing.
-    text = re.sub(r"[\\`*\[\]|~^$@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _plain(cell))
-    return html.escape(text, quote=False)
+    return html.escape(_MARKDOWN.sub(r"\\\g<0>", _plain(cell)), quote=False)
 
 
 def _latex(cell: _Cell) -> str:

@@ -59,16 +59,17 @@ class Fit:
         """Whether the model has one set of coefficients, and is not local."""
         return hasattr(self.model, "coef_")
 
-    def summary(self, level: float = 0.95) -> Any:
+    def summary(self, level: float = 0.95, *, labels: Any = None) -> Any:
         """The estimator's summary, with the notes on the table.
 
         For a linear model it has `names`, `estimate`, `stderr`, `t`, `p`, `lower`, `upper` and
-        `notes`. Print it, show it in a notebook, or call its `to_frame`.
+        `notes`. Print it, show it in a notebook, or call its `to_frame`. The notes call each row
+        that was fitted by its entry in `labels`, or by default as the table does.
         """
         check_request(level)
         if self.is_linear:
             rows = self.training and _RowNames(self.training.layout, self.training.rows)
-            summary = self.model.summary(level, labels=rows)
+            summary = self.model.summary(level, labels=rows if labels is None else labels)
         elif self.name == "gwr":
             summary = self.model.summary(level)
         else:
@@ -177,7 +178,7 @@ class Fit:
         """
         X, y, weights = self._rows()
         assert self.training is not None
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for suffix, fit in self.split().items():
             if self.is_linear:
                 found = fit.model.diagnostics(X, y, weights)._asdict()
@@ -238,7 +239,7 @@ class Fit:
             rows = np.flatnonzero(~np.isnan(X).any(axis=1))
             return Encoded(X[rows], rows, Layout(len(X)), [])
         encoded = self.encoding_.encode(new, unseen)
-        for note in encoded.notes:
+        for note in encoded.notes if unseen == "error" else ():
             warnings.warn(note, stacklevel=3)
         return encoded
 
@@ -246,7 +247,7 @@ class Fit:
         """Whether `new` is what `encoding_.transform` or `encoding_.matrix` gave."""
         features = self.encoding_.features
         if isinstance(new, np.ndarray):
-            return new.shape[1:] == (len(features),)
+            return bool(new.shape[1:] == (len(features),))
         if isinstance(new, Columns) or library_of(new) != "polars" or hasattr(new, "collect"):
             return False
         return getattr(new, "columns", ()) == features and all(d.is_float() for d in new.dtypes)

@@ -3,6 +3,7 @@
 import ast
 import re
 from itertools import pairwise, permutations
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def _masked(hypothesis: str, known: dict[str, list[int]]) -> tuple[str, dict[str
 def _combination(source: str, named: dict[str, list[int]], size: int, hypothesis: str) -> Floats:
     """One side, with a line for each coefficient of a term: its multipliers, then the constant."""
 
-    def value(node: ast.AST) -> Floats:
+    def value(node: ast.AST) -> Any:
         match node:
             case ast.Name(id=mask):
                 return (np.arange(size + 1) == np.array(named[mask])[:, None]).astype(np.float64)
@@ -111,7 +112,7 @@ def _combination(source: str, named: dict[str, list[int]], size: int, hypothesis
 
     try:
         with np.errstate(all="ignore"):
-            return value(ast.parse(" ".join(source.split()), mode="eval").body)
+            return np.asarray(value(ast.parse(" ".join(source.split()), mode="eval").body))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(
             f'{quote(hypothesis)} is not a list of linear restrictions, such as "a = b, 2*c = 1".'

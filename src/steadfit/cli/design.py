@@ -30,7 +30,7 @@ class Choice:
 
     def read(self, name: str, kind: str | None = None) -> str:
         """Take the column that a name or a position stands for, and give its own name."""
-        name = self._table.find(name)
+        name = name if name in self._read else self._table.find(name)
         if name not in self._read:
             self._read[name] = read_column(self._table, name, kind)
         return name

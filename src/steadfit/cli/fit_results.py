@@ -20,7 +20,7 @@ class Results:
     def __init__(self, fit: Fit, table: Table, level: float, ids: pl.Series | None) -> None:
         assert fit.training is not None
         self.fit, self.table, self.level, self.ids, self.y = fit, table, level, ids, fit.training.y
-        summary = fit.summary(level)
+        summary = fit.summary(level, labels=None if ids is None else ids.to_numpy())
         # The notes on the table have gone to standard error already.
         self.summary = replace(summary, notes=summary.notes[len(fit.notes) :])
         # Most rows lie far from some quantile, so a fit of several names no outliers.
@@ -29,7 +29,7 @@ class Results:
 
     def columns(self) -> dict[str, np.ndarray]:
         """What --out adds to the rows."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for suffix, fit in self.fit.split().items():
             own = {"fit": fit.fitted, "residual": self.y - fit.fitted}
             own |= {"outlier": fit.outliers} if self.has_outliers else {}

@@ -55,7 +55,7 @@ def predict(
 
     # A quantile's bounds are for the quantile itself.
     kind = kind or ("confidence" if fit.name == "quantile" else "prediction")
-    results = {}
+    results: dict[str, np.ndarray] = {}
     with working("Predicting"):
         for suffix, each in fit.split().items():
             found = (

@@ -43,7 +43,11 @@ class Layout(NamedTuple):
         if len(positions) == self.rows:
             return values
         shape = (self.rows, *values.shape[1:])
-        whole = np.ma.masked_all(shape, bool) if values.dtype == bool else np.full(shape, np.nan)
+        whole = (
+            np.ma.array(np.zeros(shape, bool), mask=True)
+            if values.dtype == bool
+            else np.full(shape, np.nan)
+        )
         whole[positions] = values
         return whole
 
@@ -150,8 +154,9 @@ class Columns:
     def has_long_integers(self, name: str) -> bool:
         """Whether a column has numbers so large that floats cannot tell neighbours apart."""
         values = self.read(name)
-        is_float = not isinstance(values, Labels) and values.dtype.kind == "f"
-        return is_float and bool((np.abs(values) >= 2.0**53).any())
+        if isinstance(values, Labels) or values.dtype.kind != "f":
+            return False
+        return bool((np.abs(values) >= 2.0**53).any())
 
 
 def _called(column: Any, role: str) -> str:

@@ -159,7 +159,7 @@ def _learn_factor(expression: Expression, rows: CompleteRows) -> tuple[Factor, A
 
 
 def _require_finite(expression: Expression, values: Floats, rows: CompleteRows) -> None:
-    is_finite = np.isfinite(values).all(axis=0)
+    is_finite = np.asarray(np.isfinite(values).all(axis=0))
     if not is_finite.all():
         where = rows.describe(~is_finite, "of the table")
         raise InputError(

@@ -160,7 +160,7 @@ class Encoding:
     def features_of(self, term: Term) -> list[str]:
         """A term's features. Within a block the first factor varies fastest, as in R."""
         return [
-            ":".join(reversed(names)) or "intercept"
+            ":".join(reversed(names)) if block else "intercept"
             for block in term.blocks
             for names in product(*(self.factors[place].names(skip) for place, skip in block[::-1]))
         ]

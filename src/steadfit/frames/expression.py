@@ -19,7 +19,7 @@ from steadfit.frames.bases import Memory
 from steadfit.frames.functions import FUNCTIONS, OPERATORS, Function
 from steadfit.frames.masks import CONSTANTS, Masks, unquoted, written
 
-MAX_LENGTH = 2_000  # Characters in a factor.
+MAX_LENGTH = 2_000  # Characters in a factor, with each name taken as a short word.
 _MAX_DEPTH = 100  # Far below Python's limit on recursion.
 
 
@@ -45,6 +45,9 @@ class Expression(NamedTuple):
     def of_column(cls, name: str) -> "Expression":
         """A column as it is."""
         return cls(written(name), name, (name,), _Lookup(name))
+
+    def __reduce__(self) -> Any:
+        return parse_expression, (self.text,)
 
     @property
     def is_column(self) -> bool:
@@ -75,11 +78,11 @@ class Expression(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_expression(text: str) -> Expression:
     """`text` as an expression, if it holds only columns, constants and the listed functions."""
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"{quote(text)} is longer than the limit of {MAX_LENGTH:,} characters.")
     masks = Masks()
     # R's & and | bind as Python's `and` and `or` do, and not as Python's & and |.
     source = re.sub(r"\s+", " ", masks.hide(text)).strip()
+    if len(source) > MAX_LENGTH:
+        raise InputError(f"{quote(text)} is longer than the limit of {MAX_LENGTH:,} characters.")
     logical = re.sub(r"&+", " and ", re.sub(r"\|+", " or ", source))
     try:
         syntax = ast.parse(logical, mode="eval").body

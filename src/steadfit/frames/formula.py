@@ -149,7 +149,8 @@ def _as_typed(factor: Any, source: str) -> str:
 
 def _check_size(tree: Any, others: int) -> None:
     """Refuse at once what would take the parser for ever, such as (a + b + c)**40."""
-    nodes, sizes = [tree], {}
+    nodes = [tree]
+    sizes: dict[int, int] = {}
     for node in nodes:
         nodes.extend(getattr(node, "args", ()))
     for node in reversed(nodes):

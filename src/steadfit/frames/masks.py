@@ -18,7 +18,7 @@ _RESERVED = {*CONSTANTS, "and", "or", "not", "in"}
 _WORD = r"[^\W\d][\w.]*"
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _PIECE = re.compile(
-    rf"`(?P<quoted>(?:[^`]|``)+)`|Q\(\s*(?P<looked_up>{_STRING})\s*\)|(?P<string>{_STRING})"
+    rf"`(?P<quoted>(?:[^`]|``)*)`|Q\(\s*(?P<looked_up>{_STRING})\s*\)|(?P<string>{_STRING})"
     r"|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"  # A number, lest its exponent pass for a name.
     rf"|(?P<word>{_WORD})(?P<use>\s*(?:\(|=(?!=)))?|\^|#"
 )
@@ -70,7 +70,7 @@ class Masks:
             mask = self._masks.setdefault(("s", piece[0]), f"_s{len(self._masks)}")
             self.strings[mask] = piece[0]
             return mask
-        if piece["quoted"]:
+        if piece["quoted"] is not None:
             return self.column(self._find(piece["quoted"].replace("``", "`")))
         if piece["looked_up"]:
             return self.column(self._find(unquoted(piece["looked_up"])))

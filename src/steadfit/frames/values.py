@@ -64,14 +64,14 @@ def read_values(column: Any, name: str) -> Values:
     if is_ordered or (distinct and all(is_text)):
         return _labelled(codes, distinct, is_ordered)
     if all(map(_is_number, distinct)):
-        return np.array([*map(float, distinct), np.nan])[codes]
+        return np.array([*map(float, distinct), np.nan]).take(codes)
     if any(is_text):
         text, other = distinct[is_text.index(True)], distinct[is_text.index(False)]
         raise InputError(
             f"{name} mixes text, such as {quote(text)}, with other values, such as {other}: "
             "correct or empty the cells that do not belong."
         )
-    return _times(np.fromiter([*distinct, None], object), name)[codes]
+    return _times(np.fromiter([*distinct, None], object), name).take(codes)
 
 
 def to_numbers(column: Any, name: str) -> Floats:

@@ -67,17 +67,21 @@ class ListsCommand(TyperCommand):
     """Takes `--cluster a b` for `--cluster a --cluster b`, where the help shows "COL ..."."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        lists = {p.opts[0] for p in self.params if str(p.metavar).endswith("...")}
-        spelled: list[str] = []
+        options = {name: p for p in self.params for name in p.opts if name.startswith("-")}
+        spelled, last, owed, has_file = [], "", 0, False
         for word in args:
-            # Until FILE has come, a bare word may be that.
-            is_more = len(spelled) > 2 and spelled[-2] in lists and not word.startswith("-")
-            spelled += [spelled[-2], word] if is_more and _is_file(args[0]) else [word]
+            name, _, value = word.partition("=")
+            if owed:  # The values of the last option.
+                owed -= 1
+            elif name in options:
+                is_whole = value or getattr(options[name], "is_flag", False)
+                last, owed = name, 0 if is_whole else options[name].nargs
+            elif not has_file:
+                last, has_file = "", True
+            elif last and str(options[last].metavar).endswith("...") and not word.startswith("-"):
+                spelled.append(last)
+            spelled.append(word)
         return super().parse_args(ctx, spelled)
-
-
-def _is_file(word: str) -> bool:
-    return word == "-" or not word.startswith("-")
 
 
 def command(name: str) -> Any:
