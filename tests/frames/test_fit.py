@@ -276,6 +276,17 @@ def test_every_model_fits_and_saves_with_its_formula_and_levels(model, tmp_path)
         np.testing.assert_array_equal(*intervals)
 
 
+def test_a_wide_local_fit_has_the_figures_of_least_squares():
+    frame = homes()
+    local = steadfit.fit("price ~ area + age", frame, model="local", span=2, kernel="uniform")
+    theirs = smf.ols("price ~ area + age", frame).fit()
+    summary = local.summary()
+    found = summary.r_squared, summary.freedom, summary.scale
+    np.testing.assert_allclose(found, [theirs.rsquared, 3, theirs.scale**0.5], rtol=1e-9)
+    np.testing.assert_allclose(local.diagnostics().leverage, theirs.get_influence().hat_matrix_diag)
+    assert local.diagnostics().outlier.sum() == summary.n_outliers > 0
+
+
 def test_coordinates_measure_distance_whether_or_not_the_formula_has_them():
     frame, settings = homes(), {"coordinates": ["lon", "lat"], "span": 0.6}
     X = frame[["area", "lon", "lat"]]

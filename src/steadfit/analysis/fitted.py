@@ -73,9 +73,9 @@ class Fit:
         elif self.name == "gwr":
             summary = self.model.summary(level)
         else:
-            from steadfit.analysis.local_fits import summarise
+            from steadfit.local.summary import summarise
 
-            summary = summarise(self.model, self._at_rows, self.encoding_)
+            summary = summarise(self.model, self._at_rows, self.encoding_.target)
         return replace(summary, notes=[*self.notes, *summary.notes])
 
     def predict(self, new: Any, *, unseen: str = "error") -> Floats:
@@ -183,7 +183,7 @@ class Fit:
             if self.is_linear:
                 found = fit.model.diagnostics(X, y, weights)._asdict()
             else:
-                from steadfit.analysis.local_fits import diagnose
+                from steadfit.local.diagnostics import diagnose
 
                 found = diagnose(self.fitted, self._at_rows, X, y, weights)
             columns |= {name + suffix: values for name, values in found.items()}
@@ -213,7 +213,7 @@ class Fit:
         """Whether each row of `training` is an outlier."""
         if self.is_linear:
             return np.asarray(self.model.outliers_)
-        from steadfit.analysis.local_fits import flag
+        from steadfit.local.diagnostics import flag
 
         return flag(self.fitted, *self._rows()[1:])
 

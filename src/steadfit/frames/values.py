@@ -83,9 +83,8 @@ def to_numbers(column: Any, name: str) -> Floats:
             raise InputError(
                 f"{name} holds categories, such as {quote(words[0])}, where numbers are needed."
             )
-        return np.array([*(_ANSWERS[level.lower()] for level in values.levels), np.nan])[
-            values.codes
-        ]
+        answers = [_ANSWERS[level.lower()] for level in values.levels]
+        return np.array([*answers, np.nan]).take(values.codes)
     if values.dtype.kind in "mM":
         raise InputError(f"{name} holds dates or durations, where numbers are needed.")
     return values

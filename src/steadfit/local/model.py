@@ -21,7 +21,7 @@ from steadfit.local.noise import is_costly
 from steadfit.local.serial import find_serial
 from steadfit.local.smoother import Smoother
 from steadfit.local.state import State, smoother_from
-from steadfit.local.summary import LocalSummary, goodness
+from steadfit.local.summary import LocalSummary, summarise
 from steadfit.local.tuning import Recipe, allowed_error
 
 
@@ -158,15 +158,7 @@ class Local(Model):
     def summary(self) -> LocalSummary:
         """The span or bandwidth, the degree, R², the degrees of freedom, the scale and notes."""
         self._require_fitted()
-        state, (fit, leverage, robustness) = self.state_, self._at_rows()
-        weights = robustness * (1 if state.weights is None else state.weights / state.weights.max())
-        if state.weights is not None:
-            weights /= np.mean(state.weights / state.weights.max())
-        r_squared, scale = goodness(state.y, fit, weights, leverage)
-        settings = self.span_, self.bandwidth_, state.degree, state.kernel
-        return LocalSummary(
-            len(fit), *settings, r_squared, float(leverage.sum()), scale, self._notes()
-        )
+        return summarise(self, self._at_rows())
 
     def _notes(self) -> list[str]:
         """What qualifies the fit, in sentences."""
