@@ -18,7 +18,7 @@ from steadfit.local.settings import location_and_size
 from steadfit.losses import bisquare
 
 _BLOCK = 1 << 17  # Values in the series that are fitted together, so that they stay in cache.
-_ROUNDING = 1e-10  # Residuals below this share of y's size say nothing about outliers.
+_ROUNDING = 1e-14  # A cut-off below this share of y's size is rounding error.
 _ALL_IN, _ALL_OUT = 0.001, 0.999  # Shares of the cut-off at which STL's weights become 1 and 0.
 
 
