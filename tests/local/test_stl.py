@@ -155,6 +155,7 @@ def test_polars_and_columns_of_dates():
         stl(table.lazy()),
         stl(table["sales"], dates=table["month"]),
         stl(pd.DataFrame({"month": dates, "sales": y})),
+        stl(pd.Series(y, dates.astype(str)), 12),
         stl(pd.Series(y, dates.to_period("M"))),
         stl(y, 12, dates=np.delete(2001 + np.arange(90) / 12, 30)),
     ):
@@ -187,6 +188,7 @@ MONTHS = pd.date_range("2020-01-01", periods=40, freq="MS")
         (np.ones(23), 12, {}, "too short for a period of 12.*24 steps, and has 23"),
         (np.ones(100), [7, 365], {}, "too short for a period of 365"),
         (np.full(50, np.nan), 12, {}, "too short"),
+        (np.ones(36), 12, {"dates": MONTHS[:36].strftime("%Y%m").astype(int)}, "spell dates"),
         (np.ones(50), None, {}, "Give the period"),
         (np.ones(50), 1, {}, "period must be"),
         (np.ones(50), 12.5, {}, "period must be"),

@@ -204,7 +204,7 @@ def _places(
             raise InputError(f"Give the period: a step of {grid.step} has no usual one.")
         periods = (grid.period,)
         notes.append(f"The step is {grid.step}, so the period is {grid.period}: a {grid.cycle}.")
-    elif " to a " in grid.step:
+    elif grid.has_closed_times:
         notes.append(f"The step is {grid.step}: the period counts only those.")
     places = np.full(len(offsets), -1)
     places[dated] = grid.places

@@ -1,5 +1,7 @@
 """One series or several, from an array or a frame, with their dates if they have any."""
 
+import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +44,10 @@ def read_series(y: Any, dates: Any) -> Series:
 
     if series.dates is None and series.layout.library == "pandas":
         index = series.layout.labels
-        if index.nlevels == 1 and as_times(index, "The index") is not None:
+        if index.nlevels == 1 and as_times(_parsed(index), "The index") is not None:
             series = series._replace(dates=index)
+    if series.dates is not None:
+        series = series._replace(dates=_parsed(series.dates))
     if series.dates is not None and np.shape(series.dates) != (len(series.values),):
         raise InputError(f"dates must hold one value for each of y's {len(series.values):,} rows.")
     if np.isinf(series.values).any():
@@ -74,6 +78,15 @@ def _from_table(columns: Columns, dates: Any) -> Series:
         None if dates is None else columns.get(dates, "dates"),
         _name_of(dates),
     )
+
+
+def _parsed(dates: Any) -> Any:
+    """Text such as "2024-03-01", as `read_csv` leaves it, becomes dates. Nothing else changes."""
+    first = next(iter(dates), None) if np.ndim(dates) == 1 else None
+    if isinstance(first, str) and re.match(r"\d{4}-\d\d", first):
+        with suppress(ValueError, TypeError):
+            return np.asarray(dates, object).astype("M8[us]")
+    return dates
 
 
 def _name_of(dates: Any) -> str | None:

@@ -16,7 +16,8 @@ _UNITS |= {"day": _DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _CALENDAR_STEPS = [months * _MONTH for months in (1, 2, 3, 4, 6, 12)]
 _OFF_GRID = 0.25  # Of a step: months differ in length, clocks change and loggers run late.
 _NEARLY = 0.04  # A typical step this near to a round one is that one. Four weeks are no month.
-_SPARSEST = 100  # Steps of the grid for each date. More mean that a date is wrong.
+# Steps of the grid for each row. More mean a wrong date, or numbers such as 202312 and 202401.
+_SPARSEST, _SPARSEST_NUMBERS = 100, 2
 _SHORTEST_YEAR, _TRADING_YEAR = 364, 240  # The fewest days that people give each as a period.
 
 
@@ -27,6 +28,7 @@ class Grid(NamedTuple):
     step: str
     period: int | None = None
     cycle: str = ""  # That period in words.
+    has_closed_times: bool = False  # Whether weekends or nights were taken out.
 
 
 def even_grid(
@@ -46,12 +48,13 @@ def even_grid(
     steps = np.round(gaps / step)
     is_uneven = (np.abs(gaps / step - steps) > _OFF_GRID) | (steps == 0)
     words = _in_words(step) if is_time else f"{step:.4g}"
-    if is_uneven.any() or steps.sum() > _SPARSEST * len(offsets):
-        worst = np.argmax(is_uneven if is_uneven.any() else steps)
+    worst = np.argmax(is_uneven if is_uneven.any() else steps)
+    if is_uneven.any() or steps.sum() > (_SPARSEST if is_time else _SPARSEST_NUMBERS) * len(order):
+        advice = "Correct that date" if is_time else "If these numbers spell dates, convert them"
         raise InputError(
             f"The dates are not evenly spaced: the usual step is {words}, but "
-            f"{show(order[worst + 1])} follows {show(order[worst])}. Correct that date, or "
-            "average the values over equal intervals."
+            f"{show(order[worst + 1])} follows {show(order[worst])}. {advice}, or average the "
+            "values over equal intervals."
         )
     places = np.empty(len(offsets), np.int64)
     places[order] = np.concatenate([[0], np.cumsum(steps)])
@@ -114,4 +117,5 @@ def _without_closed_times(grid: Grid, period: int | None) -> Grid:
     if counts_them:
         return grid
     places = cycle * open_count + (np.cumsum(is_open) - 1)[phase]
-    return Grid(places, f"{grid.step}, {open_count} to a {grid.cycle}", open_count, grid.cycle)
+    step = f"{grid.step}, {open_count} to a {grid.cycle}"
+    return Grid(places, step, open_count, grid.cycle, has_closed_times=True)
