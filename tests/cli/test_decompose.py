@@ -7,22 +7,13 @@ from numpy.testing import assert_allclose
 from statsmodels.datasets import co2
 
 import steadfit
-from steadfit.cli import main
+from steadfit import cli
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-
-    def command(line):
-        monkeypatch.setattr("sys.argv", ["steadfit", *line.split()])
-        try:
-            status = main()
-        except SystemExit as stop:
-            status = stop.code
-        return status or 0, *capsys.readouterr()
-
-    return command
+    return lambda line: (cli.run(line.split()), *capsys.readouterr())
 
 
 @pytest.fixture

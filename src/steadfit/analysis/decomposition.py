@@ -152,7 +152,8 @@ def stl(
     Decomposition
     """
     settings = dict(locals())
-    series, notes = read_series(y, dates), []
+    series = read_series(y, dates)
+    notes: list[str] = []
     periods = None if period is None else as_periods(period)
     lines = series.values.reshape(len(series.values), -1).T
     places = None
@@ -198,7 +199,7 @@ def _places(
     def show(row: int) -> str:
         return label_of(np.asarray(series.dates)[dated[row]])
 
-    grid = even_grid(offsets[dated], axis.kind != "number", periods and min(periods), show)
+    grid = even_grid(offsets[dated], axis.kind != "number", min(periods) if periods else None, show)
     if periods is None:
         if grid.period is None:
             raise InputError(f"Give the period: a step of {grid.step} has no usual one.")

@@ -11,10 +11,11 @@ from steadfit._base.text import count, grid, listing
 from steadfit.analysis.decomposition import Decomposition, stl
 from steadfit.cli.console import note, show
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.cli.report import Grid, Picture, write_report
+from steadfit.cli.report import Grid, Page, Picture, write_report
 from steadfit.storage.atomic import replacing
 from steadfit.tables import Reading, open_table
-from steadfit.tables.columns import read_column, refuse_strays
+from steadfit.tables.columns import read_column
+from steadfit.tables.table import refuse_strays
 
 
 def decompose(
@@ -60,7 +61,8 @@ def decompose(
     if report:
         caption = "The values, and the parts that add up to them. Each has its own scale."
         parts = Picture("The parts", caption, lambda ax: _draw(result, ax.figure))
-        write_report(report, title, table.name, facts, [sizes], [parts], result.notes)
+        page = Page(title, [table.name], facts, result.notes, [sizes], [parts], table.notes)
+        write_report(report, page)
     if out != "-":
         show(f"{title}: " + ", ".join(f"{name.lower()} {text}" for name, text in facts.items()))
         show("\n" + grid(sizes.header, sizes.rows, labels=1))

@@ -78,11 +78,11 @@ def surface(
     is_near = _near(field.places * units, cells * units)
     if field.is_globe:
         is_near &= np.abs(cells[:, 1]) <= 90
-    values = np.ma.masked_all(len(cells))
+    values = np.full(len(cells), np.nan)
     values[is_near] = field.at(cells[is_near])
 
     ax = axes(ax, *field.labels[:2])
-    least, most = np.percentile(values.compressed(), _COLOURED)
+    least, most = np.percentile(values[is_near], _COLOURED)
     if field.is_signed and least < 0 < most:
         colours: dict[str, Any] = {"cmap": "coolwarm", "norm": CenteredNorm(0, max(-least, most))}
     else:

@@ -222,7 +222,7 @@ class GWR(Model):
         names, count = list(getattr(self, "feature_names_in_", ())), self.n_features_in_
         given = self.coordinates
         found = []
-        for column in given if np.ndim(given) else [given]:  # type: ignore[arg-type, list-item]
+        for column in given if np.ndim(given) else [given]:
             if isinstance(column, str):
                 if column not in names:
                     known = f"it has {listing([*map(quote, names)], 12)}" if names else None

@@ -115,7 +115,7 @@ class Multiscale(Surfaces):
             out[absent] = of_y @ weights**2 + (self.smoother.y @ weights) ** 2
 
     @cached_property
-    def residuals(self) -> Floats:  # type: ignore[override]
+    def residuals(self) -> Floats:
         return np.asarray(self.smoother.y - np.einsum("ji,ji->i", self.columns, self.coefficients))
 
     @cached_property
@@ -141,7 +141,8 @@ class Multiscale(Surfaces):
                 f"A multiscale fit has intervals and tests for up to {most:,} rows, and this one "
                 f"has {rows:,}. Its estimates and predictions have no limit."
             )
-        identity, inverses = np.eye(rows), []
+        identity = np.eye(rows)
+        inverses: list[Floats] = []
         with progress("Finding the standard errors", 2 * terms) as advance:
             for term, sites in zip(self.terms, self._sites, strict=True):
                 smooth = term.with_y(identity).fit(sites).fit.T
@@ -160,7 +161,7 @@ def one_term(smoother: Smoother, column: Floats) -> Smoother:
 
 
 def _slope(term: Smoother, sites: Sites) -> Floats:
-    return term.fit(sites, "coefficients").coefficients[0]
+    return np.asarray(term.fit(sites, "coefficients").coefficients[0])
 
 
 def _slope_at(term: Smoother, points: Floats) -> Floats:

@@ -5,16 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.order import restore
 from steadfit._base.progress import progress
+from steadfit._base.selection import Selection
 from steadfit.local.geographic.design import Design
 from steadfit.local.geographic.geometry import Geometry
 from steadfit.local.geographic.multiscale import Multiscale
 from steadfit.local.geographic.surfaces import OneScale, Surfaces
 from steadfit.local.geographic.widths import choose_widths
 from steadfit.local.robustness import robustify
-from steadfit.local.selection import Selection, choose
+from steadfit.local.selection import choose
 from steadfit.local.smoother import Smoother, new_smoother
 
 _STRETCH = 1.0000001  # As in mgwr, a span's radius reaches just past its last row.
@@ -55,9 +56,9 @@ class State:
         return Design.of(self.X[:, self.features], self.is_multiscale)
 
     @property
-    def is_fitted_term(self) -> np.ndarray:
+    def is_fitted_term(self) -> Booleans:
         """Which terms the engines see: the intercept, and the columns that add something."""
-        return np.r_[True, self.design.kept]
+        return np.append(True, self.design.kept)
 
     @property
     def unit(self) -> float:

@@ -68,7 +68,8 @@ class Loess:
             radius += np.repeat(np.maximum(window.length - counts, 0) // 2, asked)
         flat_below = np.repeat(_FLAT_BELOW * (lengths + cut // stride - 1), asked)
         self._shares = _shared(windows(x, bounds, at, at_bounds, radius, flat_below, window.degree))
-        self._ones, self._fits = np.ones(len(x)), np.empty(len(at))
+        self._ones = np.ones(len(x))
+        self._fits: Floats = np.empty(len(at))
 
     def arrange(self, values: Floats) -> Floats:
         """The values that are present, in the engine's order."""

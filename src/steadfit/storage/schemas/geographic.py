@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from steadfit._base.errors import InputError
+from steadfit._base.selection import Selection
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.geographic.geometry import METRICS
 from steadfit.local.geographic.state import State, surfaces_from
-from steadfit.local.selection import Selection
 from steadfit.storage.fields import POSITIVE, Array, Flag, Maybe, Record, Text
 from steadfit.storage.schemas.local import SELECTION
 
@@ -40,7 +40,8 @@ def export(model: Any) -> dict[str, Any]:
 
 def restore(model: Any, saved: dict[str, Any]) -> None:
     parts = {field.name: saved[field.name] for field in fields(State)}
-    state = State(**parts | {"coordinates": tuple(saved["coordinates"].tolist())})
+    parts["coordinates"] = tuple(saved["coordinates"].tolist())
+    state = State(**parts)
     terms, columns = len(saved["widths"]), model.n_features_in_
     is_sound = len(state.y) and len(state.features) == terms - 1 == columns - len(state.coordinates)
     if not (is_sound and state.coordinates):
