@@ -13,12 +13,11 @@ from steadfit._base.inputs import (
     require_aligned,
     require_same_columns,
 )
-from steadfit._base.order import restore
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.polynomial import check_size
-from steadfit.local.engines.problem import Queries
 from steadfit.local.smoother import new_smoother
 
+_FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
 
 
@@ -55,28 +54,20 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     lam = positive(lam, "lam", or_zero=True)
     check_size(features, 1)
 
-    smoother = new_smoother(
-        X,
-        y,
-        None,
-        "gaussian",
-        degree=1,
-        design=X,
-        intercept=False,
-        alpha=lam,
-        queries=len(X_new) * len(bandwidths),
-    )
-    order, points = smoother.engine.arrange(X_new)
+    # A column that is the same in every row adds as much to each distance, which changes no weight.
+    count, varying = len(X_new) * len(bandwidths), slice(None)
+    if count > _FEW_FITS and (differs := np.flatnonzero((X[0] != X).any(axis=0))).size:
+        varying = differs
+    options = {"design": X, "intercept": False, "alpha": lam, "queries": count}
+    smoother = new_smoother(X[:, varying], y, None, "gaussian", 1, **options)
+    order, points = smoother.engine.arrange(X_new[:, varying])
+    sites = smoother.sites(points, X_new.T.take(order, 1), np.full(len(order), bandwidths[0]))
     fits = np.empty((len(bandwidths), len(order)))
 
     def sweep(start: int, stop: int) -> None:
         for i in range(start, stop):
-            fit = smoother.fit(sites._replace(queries=at_bandwidth(bandwidths[i]))).fit
-            fits[i] = restore(order, fit)
+            queries = sites.queries._replace(radius=np.full(len(order), bandwidths[i]))
+            fits[i, order] = smoother.fit(sites._replace(queries=queries)).fit
 
-    def at_bandwidth(bandwidth: float) -> Queries:
-        return sites.queries._replace(radius=np.full(len(order), bandwidth))
-
-    sites = smoother.sites(points, points, np.full(len(order), bandwidths[0]))
     map_chunks(sweep, len(fits), 1 if len(order) * rows < _CHUNK_PAIRS else len(fits))
     return fits if taus.ndim else fits[0]

@@ -189,11 +189,13 @@ class Smoother:
         """`fit` at points (m, dimensions) with a `design` (m, columns), or at the training rows."""
         if points is None:
             return self.fit(self.sites(), *outputs, variances=variances)
+        if self.engine.keeps_order or len(points) <= self.engine.unordered_queries:
+            columns = None if design is None else _as_lines(design)
+            return self.fit(self.sites(_as_lines(points), columns), *outputs, variances=variances)
         order, arranged = self.engine.arrange(points)
-        columns = None if design is None else np.ascontiguousarray(design[order].T)
+        columns = None if design is None else design.T.take(order, axis=1)
         fits = self.fit(self.sites(arranged, columns), *outputs, variances=variances)
-        if len(order) > 1:
-            fits.results = Results(*(restore(order, p) if p.size else p for p in fits.results))
+        fits.results = Results(*(restore(order, p) if p.size else p for p in fits.results))
         return fits
 
     def values(
@@ -353,16 +355,21 @@ def new_smoother(
     work = _workload(rows, queries or rows, dimensions, columns, neighbourhood, basis, spherical)
     engine = engine_for(points, work)
 
-    y = gather(y, engine.order) if y.ndim == 1 else y.take(engine.order, axis=1)
+    def arranged(values: Floats) -> Floats:
+        if engine.keeps_order:
+            return values.copy()
+        return gather(values, engine.order) if values.ndim == 1 else values.take(engine.order, 1)
+
+    y = arranged(y)
     level, typical = location_and_size(y) if intercept else _size_about_zero(y)
     y -= level
     if weights is None:
         target = Target(y, level, typical, np.ones(rows), is_weighted=False)
     else:
-        weights = weights[engine.order] / weights.max()
+        weights = arranged(weights) / weights.max()
         target = Target(y, level, typical, weights / weights.mean())
     if design is not None:
-        design = design.T.take(engine.order, axis=1)
+        design = arranged(design.T)
     return Smoother(engine, target, neighbourhood, basis, design, None, Tolerance(tolerance))
 
 
@@ -398,6 +405,12 @@ def _workload(
     return Workload(
         rows, queries, dimensions, kernel, sums, reach, span is None, own_design, spherical
     )
+
+
+def _as_lines(columns: Floats) -> Floats:
+    """The transpose, as the one type of array that the engines are compiled for."""
+    lines = np.ascontiguousarray(columns.T)
+    return lines if lines.flags.writeable else lines.copy()
 
 
 def _size_about_zero(y: Floats) -> tuple[Any, Any]:

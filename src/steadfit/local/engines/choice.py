@@ -4,10 +4,11 @@ import math
 
 from steadfit._base.inputs import Floats
 from steadfit.local.engines.engine import Engine, Workload
+from steadfit.local.engines.grid import GridEngine
 from steadfit.local.engines.sliding import SlidingEngine
 from steadfit.local.engines.tiled import TiledEngine
 
-ENGINES: tuple[type[Engine], ...] = (SlidingEngine, TiledEngine)
+ENGINES: tuple[type[Engine], ...] = (SlidingEngine, GridEngine, TiledEngine)
 
 
 def engine_for(points: Floats, workload: Workload) -> Engine:

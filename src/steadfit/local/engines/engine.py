@@ -64,6 +64,10 @@ class Engine(ABC):
     spherical = False
     #: Whether a query's time is the same for any neighbourhood. Such an engine's rows are sorted.
     is_linear = False
+    #: Whether rows and queries stay in the order given, so that no value need be moved.
+    keeps_order = False
+    #: So few queries may come in any order.
+    unordered_queries = 1
     _boxes: Floats | None = None
 
     @abstractmethod
@@ -117,12 +121,18 @@ class Engine(ABC):
     ) -> Results:
         """The named outputs at the sites. Without the `fallback` on QR, some may be UNSOLVED."""
         results = new_results(problem, len(sites.queries.radius), outputs)
+        self.fill(training, sites, problem, results, fallback)
+        return results
+
+    def fill(
+        self, training: Training, sites: Sites, problem: Problem, results: Results, fallback: bool
+    ) -> None:
+        """`fit`, into results that have their room."""
         if self.fit_from_sums(training, sites, problem, results) and fallback:
             unsolved = results.unsolved()
             queries, again = sites.queries.take(unsolved), results.like(len(unsolved))
             fit_direct(training, self.boxes, queries, problem, self.spherical, again)
             results.put(unsolved, again)
-        return results
 
 
 def gather_and_solve(

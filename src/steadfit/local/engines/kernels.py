@@ -16,7 +16,7 @@ TIE = 1e-12
 
 # A Gaussian weight below exp(−70) = 4e-31 of the largest changes no digit of a determined fit.
 # It counts as zero, which keeps slow subnormal numbers out and lets far rows be skipped.
-_VANISHES = 70.0
+VANISHES = 70.0
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves a rounded, biased exponent in the lowest bits.
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
@@ -63,7 +63,7 @@ def weight(kernel: int, squared: Lanes, nearest: Lanes, sharpness: Lanes) -> Lan
     """
     if kernel == GAUSSIAN:
         exponent = min((nearest - squared) * (0.5 * sharpness), 0.0)
-        return where(exponent > -_VANISHES, exp(exponent), 0.0)
+        return where(exponent > -VANISHES, exp(exponent), 0.0)
     return compact_weight(kernel, sqrt(squared * sharpness))
 
 
@@ -88,5 +88,5 @@ def inverse(length: Lanes) -> Lanes:
 def reach(kernel: int, radius: float, nearest: float) -> float:
     """The squared distance beyond which a row has no weight."""
     if kernel == GAUSSIAN:
-        return (nearest + 2 * _VANISHES * radius * radius) * (1 + 4 * TIE)
+        return (nearest + 2 * VANISHES * radius * radius) * (1 + 4 * TIE)
     return radius * radius * (1 + 4 * TIE)

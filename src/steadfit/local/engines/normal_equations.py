@@ -46,7 +46,7 @@ _AT_QUERY, _AT_ANCHOR, _SIZE, _INVERSE_D, _Z, _BETA, _GRAM = range(7)
 
 
 class Layout(NamedTuple):
-    """Where the parts of a batch's sums start. Each line has a place for each of `BATCH` queries.
+    """Where the parts of a batch's sums start. A line has a place for each of its queries.
 
     A batch opens with Σ K·w·product for every product, about an origin of the engine's choice.
     Squares, Σ K²·w²·v·product, are laid out alike in an array of their own.
@@ -55,7 +55,8 @@ class Layout(NamedTuple):
     targets: int  # Σ K·w·y·term, for every target and term
     noise: int  # per term: the size of what cancelled in the sum of its square
     offsets: int  # per column of the design: the query, less the origin
-    size: int
+    size: int  # from one batch to the next
+    line: int = BATCH  # from one line to the next
 
 
 def layout_for(polynomial: Polynomial, targets: int, columns: int) -> Layout:
@@ -102,8 +103,8 @@ def solve_normal_equations(
         lane, count = (at - start) // BATCH * layout.size + (at - start) % BATCH, stop - at
         own_count = min(count, len(queries.own_weight))
         own = load_first(queries.own_weight, at, own_count)
-        _evaluate_terms(products, sums, layout.offsets + lane, queries.design, at, count, work)
-        _assemble(pairs, sums, lane, layout.noise, own, work)
+        _evaluate_terms(products, sums, layout, lane, queries.design, at, count, work)
+        _assemble(pairs, sums, layout, lane, own, work)
         mass, gross_mass = _get(work, _GRAM, 0), _get(work, _SIZE, 0)
         if len(penalty):
             _penalise(shifts, starts, penalty, mass, work)
@@ -120,7 +121,7 @@ def solve_normal_equations(
         for target in range(len(values)):
             own_sum = own * load_first(queries.own_y, target * width + at, own_count)
             for j in range(terms):
-                entry = load(sums, layout.targets + (target * terms + j) * BATCH + lane)
+                entry = load(sums, layout.targets + (target * terms + j) * layout.line + lane)
                 _set(work, _BETA, j, entry - own_sum * _get(work, _AT_QUERY, j))
             fit, beta_size = _substitute(work, _BETA)
             sound = sound & _is_accurate(fit, z_size, beta_size, typical[target], gross_mass)
@@ -138,7 +139,7 @@ def solve_normal_equations(
                 for p in range(starts[readout - 1], starts[readout]):
                     _set(work, _Z, shifts[p, SOURCE], _shift(shifts, p, work))
                 _substitute(work, _Z)
-            variance, gross = _variance(pairs, squares, lane, layout.noise, work)
+            variance, gross = _variance(pairs, squares, layout, lane, work)
             sound = sound & (_EPSILON * gross <= _VARIANCE_ERROR * variance)
             store_first(variances, readout * width + at, variance, count)
         store_first(ranks, at, where(sound, rank, UNSOLVED), count)
@@ -161,15 +162,15 @@ def _solve_lines(
     unsolved = 0
     for at in range(start, stop, WIDTH):
         lane, count = (at - start) // BATCH * layout.size + (at - start) % BATCH, stop - at
-        mass, moment = load(sums, lane), load(sums, BATCH + lane)
-        square = load(sums, 2 * BATCH + lane)
+        mass, moment = load(sums, lane), load(sums, layout.line + lane)
+        square = load(sums, 2 * layout.line + lane)
         gross_mass = abs(mass) + load(sums, layout.noise + lane)
-        size = abs(square) + load(sums, layout.noise + BATCH + lane)
+        size = abs(square) + load(sums, layout.noise + layout.line + lane)
         sound, flat = _judge_mass(mass, gross_mass, flat_below, at, count)
         rank, per_mass = _judge_pivot(mass, gross_mass, _PIVOT, spread(0.0))
         mean, level = moment * per_mass, load(sums, layout.targets + lane) * per_mass
         sloped, per_pivot = _judge_pivot(square - moment * mean, size, _PIVOT, flat)
-        slope = (load(sums, layout.targets + BATCH + lane) - moment * level) * per_pivot
+        slope = (load(sums, layout.targets + layout.line + lane) - moment * level) * per_pivot
         offset = load(sums, layout.offsets + lane) - mean
         fit, constant = level + slope * offset, level - slope * mean
         z1 = offset * per_pivot
@@ -217,7 +218,8 @@ def _is_accurate(fit: Lanes, z_size: Lanes, beta_size: Lanes, typical: float, ma
 def _evaluate_terms(
     products: Integers,
     sums: Floats,
-    offsets: int,
+    layout: Layout,
+    lane: int,
     design: Floats,
     at: int,
     count: int,
@@ -228,7 +230,7 @@ def _evaluate_terms(
     _set(work, _AT_ANCHOR, 0, spread(1.0))
     for i in range(1, len(work) - _GRAM):
         parent, column = products[i, PARENT], products[i, FEATURE]
-        offset = load(sums, offsets + column * BATCH)
+        offset = load(sums, layout.offsets + column * layout.line + lane)
         _set(work, _AT_QUERY, i, _get(work, _AT_QUERY, parent) * offset)
         offset -= load_first(design, column * design.shape[1] + at, min(count, design.size))
         _set(work, _AT_ANCHOR, i, _get(work, _AT_ANCHOR, parent) * offset)
@@ -236,15 +238,15 @@ def _evaluate_terms(
 
 @inner
 def _assemble(
-    pairs: Integers, sums: Floats, lane: int, noise: int, own: Lanes, work: Floats
+    pairs: Integers, sums: Floats, layout: Layout, lane: int, own: Lanes, work: Floats
 ) -> None:
     """Lay out the terms' sizes, and G less a row of weight `own` at the query."""
     for i in range(len(pairs)):
         share, entry = own * _get(work, _AT_QUERY, i), own
         for j in range(i + 1):
-            entry = load(sums, pairs[i, j] * BATCH + lane)
+            entry = load(sums, pairs[i, j] * layout.line + lane)
             _set(work, _GRAM + i, j, entry - share * _get(work, _AT_QUERY, j))
-        _set(work, _SIZE, i, abs(entry) + load(sums, noise + i * BATCH + lane))
+        _set(work, _SIZE, i, abs(entry) + load(sums, layout.noise + i * layout.line + lane))
 
 
 @inner
@@ -309,15 +311,15 @@ def _substitute(work: Floats, line: int) -> tuple[Lanes, Lanes]:
 
 @inner
 def _variance(
-    pairs: Integers, squares: Floats, lane: int, noise: int, work: Floats
+    pairs: Integers, squares: Floats, layout: Layout, lane: int, work: Floats
 ) -> tuple[Lanes, Lanes]:
     """zᵀ(Σ K²w²vφφᵀ)z, and the size of what cancels in it."""
     variance = gross = spread(0.0)
     for i in range(len(pairs)):
         z = _get(work, _Z, i)
-        row = z * load(squares, pairs[i, i] * BATCH + lane)
-        gross += z * (row + z * load(squares, noise + i * BATCH + lane))
+        row = z * load(squares, pairs[i, i] * layout.line + lane)
+        gross += z * (row + z * load(squares, layout.noise + i * layout.line + lane))
         for j in range(i):
-            row += 2.0 * _get(work, _Z, j) * load(squares, pairs[i, j] * BATCH + lane)
+            row += 2.0 * _get(work, _Z, j) * load(squares, pairs[i, j] * layout.line + lane)
         variance += z * row
     return variance, gross

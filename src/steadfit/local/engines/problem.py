@@ -83,7 +83,9 @@ class Results(NamedTuple):
     def put(self, index: Integers, other: "Results") -> None:
         """Overwrite some queries' results."""
         for part, new in zip(self, other, strict=True):
-            if part.size:
+            if part.size == part.shape[-1] > 0:  # NumPy is far quicker along a single axis.
+                part.reshape(-1)[index] = new.reshape(-1)
+            elif part.size:
                 part[..., index] = new
 
     def take(self, index: Integers) -> "Results":

@@ -12,22 +12,26 @@ from steadfit.local.engines.kernels import GAUSSIAN
 from steadfit.local.engines.neighbours import kth_squared_distance
 from steadfit.local.engines.normal_equations import BATCH, layout_for
 from steadfit.local.engines.problem import Problem, Queries, Results, Training
-from steadfit.local.engines.tree import arrange
+from steadfit.local.engines.tree import LEAF, arrange
 
 _CHUNK_WORK = 1 << 24  # Multiply-adds in a thread's share, were no leaf skipped.
 _KERNEL_WORK = 16  # A distance and its weight cost as much as so many sums.
 _SECONDS_PER_SUM = 5e-11  # For one query and one row in its reach.
+_FEW_ROWS = 2 * LEAF  # Every query reaches so few leaves, whatever their order.
 _FEW_QUERIES = 96  # They do not repay putting the rows in order.
 
 
 class TiledEngine(Engine):
     """Its time is the number of queries times the rows in their reach."""
 
+    unordered_queries = BATCH
+
     def __init__(self, points: Floats, workload: Workload) -> None:
-        if workload.queries > _FEW_QUERIES:
-            self.order, self.points = arrange(points)
-        else:
+        self.keeps_order = len(points) <= _FEW_ROWS
+        if self.keeps_order or workload.queries <= _FEW_QUERIES:
             self.order, self.points = np.arange(len(points)), points.T.copy()
+        else:
+            self.order, self.points = arrange(points)
         self.distinct, self.spherical = self.points, workload.spherical
 
     @staticmethod
@@ -36,7 +40,7 @@ class TiledEngine(Engine):
         return pairs * (workload.sums + _KERNEL_WORK) * _SECONDS_PER_SUM
 
     def arrange(self, points: Floats) -> tuple[Integers, Floats]:
-        return arrange(points)
+        return (np.arange(len(points)), points.T.copy()) if self.keeps_order else arrange(points)
 
     def distance(self, points: Floats, k: int) -> Floats:
         chord = np.sqrt(kth_squared_distance(self.points, self.boxes, points, k))
