@@ -94,7 +94,8 @@ def test_incomplete_rows_are_dropped_and_counted_and_results_line_up():
     clean, notes = steadfit.fit(FORMULA, rest), " ".join(result.summary().notes)
     np.testing.assert_allclose(result.summary().estimate, clean.summary().estimate, rtol=1e-12)
     assert "Dropped 4 rows" in notes
-    assert frame.index[3] in notes
+    assert frame.index[3] not in notes
+    assert "rows 3, 8, 9 and 20" in steadfit.fit(FORMULA, frame.reset_index()).notes[0]
     assert "'Hull'" in notes
 
     diagnostics = result.diagnostics()
@@ -274,6 +275,20 @@ def test_every_model_fits_and_saves_with_its_formula_and_levels(model, tmp_path)
             each.predict_interval(new) for each in (result, steadfit.load(tmp_path / "m.npz"))
         )
         np.testing.assert_array_equal(*intervals)
+
+
+def test_notes_name_the_same_rows_after_loading(tmp_path):
+    frame = with_gaps().reset_index(drop=True)
+    frame.loc[[4, 10, 11, 21, 22, 23], ["area", "price"]] = 3000, 0
+    result = steadfit.fit("price ~ area + town + sold", frame)
+    steadfit.save(result, tmp_path / "m.npz")
+    assert "4, 10, 11, 21, 22 and 23" in " ".join(result.summary().notes)
+    assert str(steadfit.load(tmp_path / "m.npz")) == str(result)
+
+
+def test_dates_left_as_text_are_not_taken_for_a_category_each():
+    with pytest.raises(ValueError, match="'sold' holds labels, though most of it looks like"):
+        steadfit.fit("price ~ sold", homes().astype({"sold": str}))
 
 
 def test_a_wide_local_fit_has_the_figures_of_least_squares():

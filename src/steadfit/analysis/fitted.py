@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_floats
+from steadfit._base.inputs import Floats, Integers, as_floats
 from steadfit._base.interval import Interval, check_request
 from steadfit.analysis.hypotheses import restrictions
 from steadfit.frames.columns import Columns, Layout
@@ -38,6 +38,7 @@ class Fit:
         model: Any,
         encoding: Encoding,
         notes: Sequence[str] = (),
+        left_out: Integers | None = None,
         training: Design | None = None,
     ) -> None:
         entry = entry_of(model)
@@ -46,6 +47,8 @@ class Fit:
         self.model = model
         self.name, self.title = entry.name, entry.title
         self.encoding_, self.formula, self.notes = encoding, encoding.formula, list(notes)
+        #: The positions of the rows that were dropped.
+        self.left_out = np.zeros(0, np.int64) if left_out is None else left_out
         #: The rows that were fitted. A model file does not keep them.
         self.training = training
 
@@ -68,7 +71,7 @@ class Fit:
         """
         check_request(level)
         if self.is_linear:
-            rows = self.training and _RowNames(self.training.layout, self.training.rows)
+            rows = _RowNames(self.training.layout if self.training else Layout(0), self.left_out)
             summary = self.model.summary(level, labels=rows if labels is None else labels)
         elif self.name == "gwr":
             summary = self.model.summary(level)
@@ -197,7 +200,9 @@ class Fit:
         fits = {}
         for model in self.model.split():
             model.feature_names_in_ = self.model.feature_names_in_
-            fits[f"_{model.quantile:g}"] = Fit(model, self.encoding_, self.notes, self.training)
+            fits[f"_{model.quantile:g}"] = Fit(
+                model, self.encoding_, self.notes, self.left_out, self.training
+            )
         return fits
 
     @cached_property
@@ -254,16 +259,13 @@ class Fit:
 
 
 class _RowNames:
-    """What the table calls each row that was fitted."""
+    """What the table calls each row that was fitted. After loading, that is its position."""
 
-    def __init__(self, layout: Layout, rows: np.ndarray) -> None:
-        self._layout, self._rows = layout, rows
+    def __init__(self, layout: Layout, left_out: Integers) -> None:
+        self._layout, self._fitted_before = layout, left_out - np.arange(len(left_out))
 
     def __getitem__(self, row: int) -> str:
-        return self._layout.row(self._rows[row])
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        return self._layout.row(row + int(self._fitted_before.searchsorted(row, "right")))
 
 
 def _rows_to_ask(encoded: Encoded) -> Floats:

@@ -162,7 +162,7 @@ class Plan:
         groups = {"groups": design.groups} if design.groups else {}
         model.fit(design.X, design.y, design.weights, **groups)
         model.feature_names_in_ = np.array(features, dtype=object)
-        return Fit(model, design.encoding, design.notes, design)
+        return Fit(model, design.encoding, design.notes, design.left_out, design)
 
 
 @cache

@@ -36,7 +36,7 @@ def predict(
     check_destinations([model_file, file], out=out)
     if level is not None:
         check_request(level)
-    model, encoding, _ = read_model(model_file)
+    model, encoding, *_ = read_model(model_file)
     if tolerance is not None:
         if not hasattr(model, "tolerance"):
             raise InputError(f"--tolerance is for --model local, and {model_file} is not one.")

@@ -23,6 +23,10 @@ from steadfit.frames.values import Labels, to_groups, to_labels, to_numbers
 MAX_FEATURES = 5_000
 MAX_CATEGORY_CELLS = 500_000_000  # Rows × the features that categories become: 4 GB.
 _MANY_LEVELS = 20  # More than this, if they look like numbers or dates, were hardly meant.
+_FIGURES = (
+    "{} holds labels, though most of it looks like numbers or dates: convert it, as read_table "
+    "does, or put it in C(...) if it is meant as categories."
+)
 
 
 class Design(NamedTuple):
@@ -34,6 +38,7 @@ class Design(NamedTuple):
     encoding: Encoding
     groups: dict[str, np.ndarray]  #: Each clustering's codes, by its name.
     rows: np.ndarray  #: Their positions in the table.
+    left_out: np.ndarray  #: The positions of the others.
     layout: Layout
     notes: list[str]
     has_intercept: bool  #: Whether the model is to add one.
@@ -91,7 +96,8 @@ def build_design(
     X = encoding.fill([values for _, values in learnt], len(y))
     weight = None if weight is None else _checked_weights(np.array(rows.narrow(weight)), rows)
     codes = {name: rows.narrow(labels).codes for name, labels in groups.items()}
-    return Design(X, y, weight, encoding, codes, rows.positions, table.layout, notes, has_intercept)
+    places = rows.positions, np.flatnonzero(~rows.is_complete)
+    return Design(X, y, weight, encoding, codes, *places, table.layout, notes, has_intercept)
 
 
 def _name_of(column: Any, default: str) -> str:
@@ -198,6 +204,9 @@ def _check_features(encoding: Encoding, rows: int) -> None:
         width = encoding.width(block)
         total += width
         dummies += width * any(factors[k].levels for k, _ in block)
+    for factor in factors if encoding.formula else ():
+        if 2 * len(factor.levels) > rows and _looks_like_figures(factor):
+            raise InputError(_FIGURES.format(quote(factor.expression.name)))
     widest = max(factors, key=lambda factor: len(factor.levels), default=None)
     advice = "choose fewer columns."
     if widest and len(widest.levels) > _MANY_LEVELS:
@@ -221,6 +230,15 @@ def _check_features(encoding: Encoding, rows: int) -> None:
         )
 
 
+def _looks_like_figures(factor: Factor) -> bool:
+    """Whether a column of many levels is numbers or dates that were left as text."""
+    if not factor.expression.is_column or len(factor.levels) <= _MANY_LEVELS:
+        return False
+    sample = factor.levels[:: len(factor.levels) // _MANY_LEVELS]
+    figures = sum(bool(re.fullmatch(r"[-+]?\d[\d.,:/ T-]*", level)) for level in sample)
+    return 2 * figures > len(sample)
+
+
 def _notes(encoding: Encoding) -> list[str]:
     """How the categories and dates were read."""
     notes = []
@@ -242,13 +260,8 @@ def _notes(encoding: Encoding) -> list[str]:
         else:
             baseline = f"with {quote(levels[0])} as the baseline"
             notes.append(f"Read {name} as {len(levels):,} categories, {baseline}.")
-        if factor.expression.is_column and len(levels) > _MANY_LEVELS and encoding.formula:
-            figures = sum(bool(re.fullmatch(r"[-+]?\d[\d.,:/ T-]*", level)) for level in levels)
-            if 2 * figures > len(levels):
-                notes.append(
-                    f"{name} is text, though most of it looks like numbers or dates: convert it, "
-                    "as read_table does, if it is not meant as categories."
-                )
+        if encoding.formula and _looks_like_figures(factor):
+            notes.append(_FIGURES.format(name))
     as_days = {
         name
         for factor in encoding.factors

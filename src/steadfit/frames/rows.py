@@ -9,7 +9,7 @@ import numpy as np
 from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans
-from steadfit._base.text import listing, quote
+from steadfit._base.text import count, listing, quote
 from steadfit.frames.columns import Columns
 from steadfit.frames.functions import Times
 from steadfit.frames.values import Labels, Values, is_missing, take
@@ -82,7 +82,11 @@ class CompleteRows(Mapping[str, Any]):
     def dropped(self) -> str:
         """'2 rows with a missing value in 'a': rows 3 and 8'."""
         fault = f"with a missing value in {listing(list(self.gaps), 4)}"
-        return self.layout.describe(np.flatnonzero(~self.is_complete), fault)
+        rows = np.flatnonzero(~self.is_complete)
+        # A model file keeps this note, and an index may hold people's names or numbers.
+        if self.layout.library == "pandas" and not hasattr(self.layout.labels, "step"):
+            return f"{count(len(rows), 'row')} {fault}"
+        return self.layout.describe(rows, fault)
 
     def require_some(self) -> None:
         """Refuse a table without one complete row."""

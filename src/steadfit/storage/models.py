@@ -1,5 +1,6 @@
 """Model files: one versioned `.npz` of arrays and JSON, with no pickle."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +20,8 @@ class Saved(NamedTuple):
 
     model: Any  #: The plain model.
     encoding: "Encoding | None"
-    notes: list[str]
+    notes: Sequence[str] = ()
+    left_out: np.ndarray | None = None
 
 
 def save(model: Any, path: archive.File) -> None:
@@ -33,9 +35,9 @@ def save(model: Any, path: archive.File) -> None:
     path : str or path
         Used as it is: no extension is added.
     """
-    encoding, notes = getattr(model, "encoding_", None), []
+    encoding, of_table = getattr(model, "encoding_", None), {}
     if encoding is not None and isinstance(model, steadfit.Fit):
-        model, notes = model.model, model.notes
+        model, of_table = model.model, {"notes": model.notes, "left_out": model.left_out}
     entry = entry_of(model)
     if entry is None:
         raise TypeError(
@@ -56,7 +58,7 @@ def save(model: Any, path: archive.File) -> None:
     }
     # A model that was fitted again on other columns has outlived its encoding.
     if encoding is not None and encoding.features == names:
-        manifest["encoding"] = _schema("encoding").export(encoding) | {"notes": notes}
+        manifest["encoding"] = _schema("encoding").export(encoding) | of_table
     archive.write(path, manifest)
 
 
@@ -78,9 +80,9 @@ def load(path: archive.File) -> Any:
     ValueError
         If the file is of another kind, damaged, inconsistent or from a newer steadfit.
     """
-    model, encoding, notes = read_model(path)
+    model, encoding, *_ = saved = read_model(path)
     if encoding is not None and encoding.formula is not None:
-        return steadfit.Fit(model, encoding, notes)
+        return steadfit.Fit(model, encoding, saved.notes, saved.left_out)
     estimator = as_estimator(model)
     if encoding is not None:
         estimator.encoding_ = encoding
@@ -94,10 +96,11 @@ def read_model(path: archive.File) -> Saved:
         manifest = format1.migrate(manifest) if is_old else manifest
         model, saved = _restore(MODELS[manifest["model"]], manifest), manifest.get("encoding")
         if saved is None:
-            return Saved(model, None, [])
+            return Saved(model, None)
         schema = _schema("encoding")
         saved = schema.SCHEMA.read(schema.from_format_1(saved) if is_old else saved, "encoding", {})
-        return Saved(model, schema.restore(saved, list(model.feature_names_in_)), saved["notes"])
+        encoding = schema.restore(saved, list(model.feature_names_in_))
+        return Saved(model, encoding, saved["notes"], saved["left_out"])
 
 
 def _restore(entry: Entry, manifest: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ from steadfit.frames.encoding import KINDS, Column, Encoding, Factor, Term
 from steadfit.frames.expression import parse_expression
 from steadfit.frames.formula import parse_formula
 from steadfit.frames.masks import written
-from steadfit.storage.fields import Flag, ListOf, MapOf, Maybe, Number, Record, Text, Whole
+from steadfit.storage.fields import Array, Flag, ListOf, MapOf, Maybe, Number, Record, Text, Whole
 
 SCHEMA = Record(
     target=Text(),
@@ -39,6 +39,7 @@ SCHEMA = Record(
         )
     ),
     notes=Maybe(ListOf(Text()), ()),
+    left_out=Maybe(Array(int, None, least=0)),  # The positions of the rows that were dropped.
 )
 
 
