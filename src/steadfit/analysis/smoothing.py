@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from steadfit._base.dates import Axis, as_times
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, Integers, as_floats, one_of, positive
+from steadfit._base.inputs import Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
 from steadfit._base.progress import progress
+from steadfit._base.quantiles import as_quantiles
 from steadfit._base.text import count, listing, quote
 from steadfit._base.threads import map_chunks
 from steadfit.analysis.curve import Curve, Piece
@@ -113,7 +114,8 @@ def trace(
     observed: Observations, where: Callable[[Integers], Floats], *, level: float, **settings: Any
 ) -> Curve:
     """The curves of every group, each read at `where(its rows)`, for `smooth`'s settings."""
-    quantiles = _quantiles(settings.pop("quantile", None))
+    quantile = settings.pop("quantile", None)
+    quantiles = [] if quantile is None else as_quantiles(quantile)
     estimate = _estimator(observed, quantiles, _checked(observed, quantiles, level, **settings))
     groups = observed.rows_by_group()
 
@@ -217,15 +219,6 @@ def _places(axis: Axis, at: Any) -> Floats:
     if np.isinf(places).any():
         raise InputError(f"at contains infinity in row {np.isinf(places).argmax()}.")
     return places
-
-
-def _quantiles(quantile: Any) -> list[float]:
-    if quantile is None:
-        return []
-    shares = np.atleast_1d(as_floats(quantile, "quantile"))
-    if shares.ndim > 1 or not len(shares) or not ((shares > 0) & (shares < 1)).all():
-        raise InputError(f"quantile must lie between 0 and 1, such as 0.9, not {quantile!r}.")
-    return list(dict.fromkeys(shares.tolist()))
 
 
 def _period(observed: Observations, period: Any) -> float:

@@ -17,7 +17,6 @@ from steadfit._base.inputs import (
     require_aligned,
 )
 from steadfit._base.model import Model
-from steadfit.linear.huber import Huber
 
 
 class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
@@ -35,7 +34,7 @@ class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse or isinstance(self, Huber)
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
     def _as_features(self, X: Any, reset: bool) -> Any:
@@ -53,7 +52,7 @@ class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
                 X,
                 reset=reset,
                 dtype=np.float64,
-                accept_sparse="csr" if self._takes_sparse or isinstance(self, Huber) else False,
+                accept_sparse="csr" if self._takes_sparse else False,
                 ensure_all_finite=False,
             )
         except (TypeError, ValueError):

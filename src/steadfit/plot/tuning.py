@@ -14,15 +14,17 @@ from steadfit.plot.canvas import CURVE_POINTS, GREY, axes, mark_lowest
 
 
 def selection(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the score of each span or bandwidth that a fitted `LocalRegressor` tried."""
-    if getattr(model, "selection_", None) is None:
+    """Draw the score of each span, bandwidth or alpha that a `Fit` or an estimator tried."""
+    tried = getattr(getattr(model, "model", model), "selection_", None)
+    if tried is None:
         raise InputError(
-            "This model chose no span or bandwidth: "
-            'fit a LocalRegressor with neither, or with bandwidth="auto".'
+            "This model chose no span, bandwidth or alpha: leave the span out, or give "
+            'bandwidth="auto" or alpha="auto".'
         )
-    parameter, candidates, scores = model.selection_
+    parameter, candidates, scores = tried
     order = np.argsort(candidates)
-    ax = axes(ax, parameter.capitalize(), "Leave-one-out score")
+    score = "Held-out error (robust RMS)" if parameter == "alpha" else "Estimated error"
+    ax = axes(ax, parameter.capitalize(), score)
     ax.plot(candidates[order], scores[order], marker="o", markersize=3)
     mark_lowest(ax, candidates, scores, parameter)
     return ax

@@ -4,7 +4,11 @@ from typing import Any
 
 _MODELS = {"HuberRegressor": "huber", "MMRegressor": "mm", "LocalRegressor": "local"}
 #: The settings that format 1 lacks, with the values that give its fits.
-_IMPLIED: dict[str, dict[str, Any]] = {"huber": {}, "mm": {}, "local": {}}
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "huber": {"weight_type": "counts"},
+    "mm": {"weight_type": "counts", "covariance": "lmrob"},
+    "local": {"robust_scale": "global", "correlation": None},
+}
 
 
 def migrate(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import typer
 
 import steadfit
 from steadfit.cli.console import show
-from steadfit.cli.options import compare, decompose, fit, predict, smooth
+from steadfit.cli.options import compare, decompose, fit, predict, smooth, warm
 from steadfit.cli.options.shared import ListsCommand
 
 # Rich's help pages would take longer to load than all the rest.
@@ -24,6 +24,7 @@ app.command()(predict.predict)
 app.command()(smooth.smooth)
 app.command(cls=ListsCommand)(decompose.decompose)
 app.command(context_settings=_TAKES_LISTS)(compare.compare)
+app.command()(warm.warm)
 
 
 def _print_version(is_asked: bool) -> None:
