@@ -141,3 +141,18 @@ def test_a_few_rows_give_finite_curves_and_a_note(rows, places):
     assert np.isfinite([each[:6] for each in estimates]).all()
     assert np.abs([each.fit for each in estimates]).max() < 2 * np.abs(y).max()
     assert "too few" in estimates[0].notes[-1]
+
+
+def test_a_span_too_narrow_for_its_quantile_is_widened():
+    rng = np.random.default_rng(10)
+    tail, median = percentile_curves(*rng.random((2, 300)), AT, [0.02, 0.5], span=0.1)
+    assert (tail.span, median.span) == (0.5, 0.1)
+    assert "widened" in tail.notes[0]
+    assert np.abs(tail.fit).max() < 0.15
+
+
+def test_lone_rows_far_along_x_do_not_fling_a_curve_away():
+    rng = np.random.default_rng(11)
+    x = np.append(rng.random(3000), [50, 51])
+    y = (100 + rng.normal(size=3002)) * (x > 0.5)
+    assert curves(x, y, at=x)[0].max() < 1.5 * y.max()

@@ -19,6 +19,8 @@ _WORTHWHILE = 0.97  # The most of the noise that a root may leave.
 _PILED = 0.02  # The share of the rows at y's least or greatest value that makes it a limit.
 _DISCRETE = 0.05  # The share of the rows at one value from which ties are worth a note.
 _FEWEST_BEYOND = 5.0  # Rows beyond a curve, for it to rest on more than a few.
+_IN_A_WINDOW = 3.0  # The fewest rows beyond a curve that a given span must hold.
+_WIDENED = "For quantile {:g} the span was widened to {:.2g}, to reach a few rows beyond the curve."
 _SPREAD = (
     "y has many tied values. Each was spread over the step between values, so that the curves pass "
     "smoothly from one to the next."
@@ -60,7 +62,9 @@ def percentile_curves(
     root = _root(given.rows.y) if span is None and given.bounds == POISSON else 1
     untied, distinct = _untie(given.rows.y ** (1 / root)), sorted(set(quantiles))
     guides = find_guides(given.rows._replace(y=untied.y), given.settings)
-    fits = [fit_quantile(guides, quantile, given.settings, span) for quantile in distinct]
+    beyond = {quantile: len(x) * min(quantile, 1 - quantile) for quantile in distinct}
+    spans = {q: span and max(span, min(_IN_A_WINDOW / beyond[q], 1.0)) for q in distinct}
+    fits = [fit_quantile(guides, q, given.settings, spans[q]) for q in distinct]
     readings = [read_average(fitted, given.at) for fitted in fits]
 
     floor = (given.bounds.lowest - given.origin) / given.unit
@@ -75,10 +79,10 @@ def percentile_curves(
     notes += [_CORRELATED] * any(fitted.correlation.is_found for fitted in fits)
     estimates = {}
     for place, quantile in enumerate(distinct):
-        beyond, (chosen, own_degree) = len(x) * min(quantile, 1 - quantile), readings[place].setting
-        said = notes + [_THIN.format(beyond, quantile)] * (beyond < _FEWEST_BEYOND)
+        said = notes + [_WIDENED.format(quantile, spans[quantile] or 0)] * (spans[quantile] != span)
+        said += [_THIN.format(beyond[quantile], quantile)] * (beyond[quantile] < _FEWEST_BEYOND)
         (fit, lower, upper), (slope, least, most) = values[place], slopes[place]
-        setting = span or chosen, own_degree
+        setting = spans[quantile] or readings[place].setting[0], readings[place].setting[1]
         estimates[quantile] = Estimate(fit, lower, upper, slope, least, most, *setting, said)
     return [estimates[quantile] for quantile in quantiles]
 

@@ -120,7 +120,7 @@ def _relative_precision(
     logs = np.log(sizes.clip(1 / _SIZE_RANGE, _SIZE_RANGE, out=sizes), out=sizes)
     logs[tied] = 0.0
     logs -= _mean(rows, logs)
-    products = rows.moments(rows.weigh(logs)[None], 0)[1][0]
+    products = rows.products(rows.weigh(logs))
     slopes = problem.inverse @ products
     limit, fitted = math.log(_SIZE_RANGE), rows.fitted(-slopes)
     return np.asarray(np.exp(fitted.clip(-limit, limit, out=fitted), out=fitted))

@@ -258,7 +258,7 @@ class _ManyRows:
     def _sum(self, factors: Booleans) -> Floats:
         """Σw·v·z."""
         rows = self.problem.rows
-        return np.asarray(rows.moments(rows.weigh(factors.astype(np.float64))[None], 0)[1][0])
+        return rows.products(rows.weigh(factors.astype(np.float64)))
 
     def _update_sides(self) -> None:
         rows, above = self.problem.rows, self.residuals > 0

@@ -30,6 +30,7 @@ _FEWEST_INSIDE = 2.5  # and the fewest rows.
 _LOPSIDED = 6.0  # Those rows reach at most this many times as far on one side: the rest are gross.
 _MOST_BLOCKS = 60  # Of rows, each with its own measure of the density.
 _FEWEST_BEYOND = 10.0  # Rows beyond the quantile, in the narrowest window.
+_BEYOND_Y = 0.1  # The share of y's range by which a curve may leave it, as at a steep end.
 _HANDICAP = 2.0  # Blocks follow their own noise, so their loss must be less by this factor.
 _DOUBT = 0.3  # How far a guide's share in a curve may be from what is expected, in proportion.
 _LARGEST_SIZE = 4.0  # In spreads: a residual counts for no more in the spread.
@@ -46,7 +47,7 @@ class Guides(NamedTuple):
     weights: Floats  #: Each cell's weight,
     counts: Floats  #: and the number of equal rows that would be worth as much.
     middle: Fitted
-    spread: Fitted  #: Of the logarithm of the residuals' size.
+    spread: Blend  #: Of the logarithm of the residuals' size.
 
     def means(self, values: Floats) -> Floats:
         """Each cell's mean of values that belong to the rows."""
@@ -55,7 +56,8 @@ class Guides(NamedTuple):
 
     def at_rows(self, values: Floats) -> Floats:
         """A curve through values at the cells, at the rows."""
-        return _with_curve(self.middle, values).mean_at(self.rows.x)
+        curve = self.middle._replace(blend=self.middle.blend._replace(eta=values))
+        return curve.mean_at(self.rows.x)
 
     def average(self, means: Floats, variance: float, degrees: slice) -> Blend:
         """The curve of cells' means, for rows whose values all have this variance."""
@@ -73,7 +75,7 @@ def find_guides(rows: Rows, settings: Settings) -> Guides:
         weights = np.add.reduceat(np.sqrt(rows.weights), starts)
         counts = weights**2 / np.add.reduceat(rows.weights, starts)
         rows = rows._replace(weights=np.sqrt(rows.weights))
-    guides = Guides(rows, starts, weights, counts, middle, middle)
+    guides = Guides(rows, starts, weights, counts, middle, middle.blend)
 
     # Logarithms find the spread over any range, and a step of scoring then makes it efficient.
     sizes = np.maximum(np.abs(rows.y - middle.mean_at(rows.x)), _ROUNDING)
@@ -83,7 +85,8 @@ def find_guides(rows: Rows, settings: Settings) -> Guides:
     typical = relative.mean()
     response = rough + np.log(typical) + guides.means(relative / typical - 1)
     spread = guides.average(response, _variance(relative / typical), _CHOSEN)
-    return guides._replace(spread=middle._replace(blend=spread))
+    spread = spread._replace(eta=spread.eta.clip(logs.min(), logs.max()))
+    return guides._replace(spread=spread)
 
 
 def fit_quantile(guides: Guides, quantile: float, settings: Settings, span: float | None) -> Fitted:
@@ -117,11 +120,13 @@ class _Scoring:
         self.half = min(max(half, _FEWEST_INSIDE / len(y)), 0.45)
         self.blocks = int(np.clip(len(y) * self.half / _FEWEST_INSIDE, 1, _MOST_BLOCKS))
 
-        self.spread = np.exp(guides.spread.blend.eta)
+        self.spread = np.exp(guides.spread.eta)
         self.scales = guides.at_rows(self.spread).clip(min=self.spread.min() / 2)
         standard = (y - guides.middle.mean_at(x)) / self.scales
         multiple = float(np.quantile(_sample(standard), quantile))
-        self.start = guides.middle.blend.eta + multiple * self.spread
+        slack = _BEYOND_Y * np.ptp(y)
+        self.range = y.min() - slack, y.max() + slack
+        self.start = (guides.middle.blend.eta + multiple * self.spread).clip(*self.range)
         self.prior: Floats | None = np.array([1.0, multiple])
         # Where y has two modes, say, each block's own quantile is nearer than the guides are.
         (plain,) = self._by_block(y, [quantile])
@@ -155,7 +160,7 @@ class _Scoring:
             guided = np.zeros((3, 1)) if prior is None else self._mix(response, variances, prior)
             weights = guides.weights / sparsity
             rest = blend(ladder, response - guided[0], weights, variances, self.correlation, degrees)
-            curve = curve + share * (guided[0] + rest.eta - curve)
+            curve = curve + share * ((guided[0] + rest.eta).clip(*self.range) - curve)
         # The guides and the rest are fitted to the same rows, so their errors overlap.
         return rest._replace(
             eta=curve,
@@ -195,7 +200,7 @@ class _Scoring:
 
     def _mix(self, response: Floats, variances: Floats, prior: Floats) -> Floats:
         """The mixture of the guides that is nearest, its standard error, and that of its slope."""
-        middle, logs = self.guides.middle.blend, self.guides.spread.blend
+        middle, logs = self.guides.middle.blend, self.guides.spread
         precisions = 1 / (variances * self.correlation.long_run)
         lines = np.array([middle.eta, self.spread, response])
         lines -= (lines @ precisions / precisions.sum())[:, None]
@@ -205,10 +210,6 @@ class _Scoring:
         stderr = np.hypot(a * middle.stderr, b * self.spread * logs.stderr)
         slope_stderr = np.hypot(a * middle.slope_stderr, b * self.spread * logs.slope_stderr)
         return np.array([a * middle.eta + b * self.spread, stderr, slope_stderr])
-
-
-def _with_curve(fitted: Fitted, values: Floats) -> Fitted:
-    return fitted._replace(blend=fitted.blend._replace(eta=values))
 
 
 def _sample(values: Floats) -> Floats:
