@@ -94,7 +94,15 @@ def tall(kind, rows=20_000):
 
 @pytest.mark.parametrize(
     "kind",
-    ["skewed X", "all discrete", "mostly zero", "rare dummies", "timestamps", "weights", "periodic"],
+    [
+        "skewed X",
+        "all discrete",
+        "mostly zero",
+        "rare dummies",
+        "timestamps",
+        "weights",
+        "periodic",
+    ],
 )
 def test_the_near_rows_give_the_fit_of_all_the_rows(kind, monkeypatch):
     X, y, weights = tall(kind)
@@ -144,7 +152,9 @@ def test_several_quantiles_are_the_single_fits_side_by_side(rows, tmp_path):
         alone = QuantileRegressor(quantile=quantile).fit(X, y)
         assert_allclose(model.coef_[k], alone.coef_, rtol=1e-10)
         assert_allclose(model.covariance_[k], alone.covariance_, rtol=1e-7)
-        assert_allclose(np.array(model.predict_interval(X[:5]))[..., k], alone.predict_interval(X[:5]))
+        assert_allclose(
+            np.array(model.predict_interval(X[:5]))[..., k], alone.predict_interval(X[:5])
+        )
         assert_array_equal(model.outliers_[:, k], alone.outliers_)
         share = d2_pinball_score(y, alone.predict(X), alpha=quantile)
         assert model.split()[k].summary().r_squared == pytest.approx(share, abs=1e-5)

@@ -27,7 +27,7 @@ from steadfit.linear.solvers.quantile_fit import Vertex, fit_quantiles, pose
 class Quantile(LinearModel):
     """`QuantileRegressor`, which documents it, for plain arrays."""
 
-    _fitted = (*LinearModel._fitted, "_quantile")
+    _fitted = (*LinearModel._fitted, "_quantile")  # type: ignore[assignment]
     _quantile: float  #: That of the fit, whatever the setting has become since.
     #: After a fit of several quantiles, what each one's own model holds.
     _parts: list[dict[str, Any]] | None = None

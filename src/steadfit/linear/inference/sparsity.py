@@ -97,7 +97,7 @@ def estimate_density(vertex: Vertex, high: Leverages, deviation: float) -> Densi
     values *= precision
     pooled = ordinary * average * (_mean(rows, precision) if np.ndim(precision) else 1.0)
     values[high.rows] -= pooled
-    return Density(pooled, values, tied)
+    return Density(float(pooled), values, tied)
 
 
 def _mean(rows: Rows, values: Any) -> float:
@@ -129,8 +129,8 @@ def _relative_precision(
 def _window(scaled: Floats, weights: Floats | None, reach: float) -> tuple[float, float]:
     """The values that lie `reach` rows below zero and above it, or the furthest that there are."""
     if weights is None:
-        rank, below = math.ceil(reach), np.count_nonzero(scaled < 0)
-        last = len(scaled) - 1 - np.count_nonzero(scaled > 0)
+        rank, below = math.ceil(reach), int(np.count_nonzero(scaled < 0))
+        last = len(scaled) - 1 - int(np.count_nonzero(scaled > 0))
         low, top = max(below - rank, 0), min(last + rank, len(scaled) - 1)
         ordered = np.partition(scaled, low)
         ordered[low + 1 :].partition(top - low - 1)

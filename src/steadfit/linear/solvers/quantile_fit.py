@@ -158,7 +158,9 @@ class _ManyRows:
         misses = np.abs(misses[is_off(pilot.design, misses, self.theta)])
         self.scale = float(np.median(misses)) if len(misses) else 1.0
         self.dither = dither(rows.y)
-        ties = max(len(pilot.y) - len(misses) - terms, np.unique(pilot.y, return_counts=True)[1].max())
+        ties = max(
+            len(pilot.y) - len(misses) - terms, np.unique(pilot.y, return_counts=True)[1].max()
+        )
         is_tied = ties > _TIED * len(pilot.y)
         share = _COARSE_DITHER if is_tied else DITHER
         self.dither *= max(share * min(self.scale, 1.0), 16 * ROUNDING)
@@ -308,7 +310,7 @@ class _ManyRows:
         """The far rows that have changed sides: no more than the near ones, the earliest first."""
         changed = (residuals > 0) != self.above
         changed[near] = changed[self.absent] = False
-        crossed = changed.nonzero()[0]
+        crossed: Integers = changed.nonzero()[0]
         crossed = crossed[np.abs(residuals[crossed]) > 16 * ROUNDING]
         lateness = np.abs(self.residuals[crossed] / residuals[crossed])
         crossed = crossed[lateness.argsort()]

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit.local.averaged.blend import Blend, blend
 from steadfit.local.averaged.cleaning import Rows, follow_bulk
 from steadfit.local.averaged.fitting import Fitted, Settings, fit_series
 from steadfit.local.averaged.ladder import Ladder, span_ladder
 from steadfit.local.averaged.noise import Noise
-from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlation
+from steadfit.local.correlation import INDEPENDENT, find_correlation
 from steadfit.local.families import GAUSSIAN
 from steadfit.local.series import pool_ties
 
@@ -49,7 +49,7 @@ class Guides(NamedTuple):
     middle: Fitted
     spread: Blend  #: Of the logarithm of the residuals' size.
 
-    def means(self, values: Floats) -> Floats:
+    def means(self, values: Floats | Booleans) -> Floats:
         """Each cell's mean of values that belong to the rows."""
         weighted = values if self.rows.weights is None else values * self.rows.weights
         return np.add.reduceat(weighted, self.starts, dtype=np.float64) / self.weights
@@ -148,6 +148,7 @@ class _Scoring:
     def settle(self, curve: Floats, ladder: Ladder, degrees: slice, prior: Floats | None) -> Blend:
         """From `curve` at the cells to the quantile's curve."""
         guides, quantile = self.guides, self.quantile
+        sparsity: Floats
         for attempt, share in enumerate(_STEPS):
             residuals = guides.rows.y - guides.at_rows(curve)
             if attempt in _REMEASURED:
@@ -159,7 +160,9 @@ class _Scoring:
                 self.correlation = find_correlation(cells, variances, "ar1")
             guided = np.zeros((3, 1)) if prior is None else self._mix(response, variances, prior)
             weights = guides.weights / sparsity
-            rest = blend(ladder, response - guided[0], weights, variances, self.correlation, degrees)
+            rest = blend(
+                ladder, response - guided[0], weights, variances, self.correlation, degrees
+            )
             curve = curve + share * ((guided[0] + rest.eta).clip(*self.range) - curve)
         # The guides and the rest are fitted to the same rows, so their errors overlap.
         return rest._replace(
