@@ -15,6 +15,7 @@ from steadfit._base.inputs import Floats
 from steadfit._base.text import count, grid, quote
 from steadfit.analysis import ranking
 from steadfit.analysis.ranking import Split, Sweep
+from steadfit.cli.ahead import compiling_local_fits
 from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import build_design, complete_rows
 from steadfit.cli.effort import warn_if_slow
@@ -114,7 +115,7 @@ def compare(
         title = f"Methods compared for {encoding.target}"
         write_report(report, Page(title, [source], facts, cautions, [ranks], pictures, table.notes))
     if as_json:
-        answer = {
+        answer: dict[str, Any] = {
             "rows": len(order),
             "held_out": held,
             "time": None if times is None else times.name,
@@ -194,13 +195,16 @@ def _rank(
             "The target is 0 or 1, so each prediction is scored as a probability. Robust models "
             "are left out: to them the rarer answer is an outlier."
         )
-    for name, run in ranking.methods(split, tolerance, places).items():
-        try:
-            with working(name):
-                predictions[name] = run()
-            scores.append({"method": name} | ranking.scores(predictions[name], split))
-        except InputError as error:
-            cautions.append(f"{name} is not ranked: {error}")
+    with compiling_local_fits(split.X.shape[1]) as wait:
+        for name, run in ranking.methods(split, tolerance, places).items():
+            try:
+                with working(name):
+                    if name.startswith("Local"):
+                        wait()
+                    predictions[name] = run()
+                scores.append({"method": name} | ranking.scores(predictions[name], split))
+            except InputError as error:
+                cautions.append(f"{name} is not ranked: {error}")
     for text in cautions:
         note(text)
     key = "brier" if split.is_binary else "mae"

@@ -60,7 +60,7 @@ def prepare_streams() -> None:
             os.dup2(os.open(os.devnull, mode), stream)
     # Under PYTHONUNBUFFERED, Python's own stream drops whatever a full disk does not take.
     if not (sys.stdout and sys.stdout.isatty()):
-        encoding = sys.stdout and sys.stdout.encoding
+        encoding = getattr(sys.stdout, "encoding", None)
         sys.stdout = open(1, "w", encoding=encoding, closefd=False)  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.stderr = sys.stderr or open(2, "w", errors="backslashreplace", closefd=False)  # noqa: SIM115

@@ -148,8 +148,8 @@ def _field(name: str) -> pl.Expr:
 
 def _seconds() -> pl.Expr:
     half = pl.col("half")
-    hour = pl.when(half.is_null()).then(_field("hour"))
-    hour = hour.otherwise(_field("hour") % 12 + 12 * (half == "pm"))
+    on_dial = _field("hour") % 12 + 12 * (half == "pm")
+    hour = pl.when(half.is_null()).then(_field("hour")).otherwise(on_dial)
     return 3600 * hour + 60 * _field("minute") + _field("second")
 
 
