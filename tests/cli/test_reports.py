@@ -58,7 +58,8 @@ def page(cli, monkeypatch, tmp_path):
             return ""
 
         monkeypatch.setattr(report, "_render", draw)
-        answer = cli(f"fit homes.csv --y price --report r.html {options}")
+        target = "" if "--formula" in options else "--y price"
+        answer = cli(f"fit homes.csv {target} --report r.html {options}")
         return answer, (tmp_path / "r.html").read_text("utf-8"), drawn
 
     return page
@@ -107,13 +108,19 @@ def test_several_quantiles_get_a_curve_each(page):
     assert (low.get_ydata() < high.get_ydata()).all()
 
 
+def test_numbers_taken_as_categories_get_a_curve_each(page, homes):
+    homes.assign(k=np.resize([1, 2], 120)).to_csv("homes.csv", index=False)
+    _, _, drawn = page("--formula price~area+C(k)")
+    assert [line.get_label()[-3:] for line in drawn["The fit"].lines] == ["= 1", "= 2"]
+
+
 def test_weighted_pictures_mark_the_tables_rows(page, cli):
     answer, text, drawn = page("--x area sold --weights precision")
     assert answer["outliers"] < cli("fit homes.csv --y price --x area sold")["outliers"]
     listed = sorted(row["value"] for row in answer["worst_outliers"])
     assert sorted(marked(drawn["The fit"])[:, 1]) == listed
     assert len(marked(drawn["Normal quantiles"])) == len(listed)
-    assert "precisions" in text[: text.index("<table>")]
+    assert "precisions" in text[: text.index("<table")]
 
 
 def test_compare_holds_out_the_latest_rows(cli, homes):
@@ -144,4 +151,6 @@ def test_compare_scores_yes_and_no_as_probabilities(cli, homes):
 
 def test_compare_uses_places(cli):
     ranking = cli("compare undated.csv --y price --x area lon lat")["ranking"]
-    assert {"Geographically weighted", "Huber elastic net"} <= {score["method"] for score in ranking}
+    assert {"Geographically weighted", "Huber elastic net"} <= {
+        score["method"] for score in ranking
+    }

@@ -145,6 +145,7 @@ def test_markers_and_flags(read):
     cells = ["1.5", "***", "..", ":", ": c", "3.9 p", "4 e", "5*", "6 (p)", "#SPILL!", "7"]
     with pytest.warns(UserWarning, match="without the flags"):
         assert read(listed(cells))["v"] == [1.5, *[None] * 4, 3.9, 4, 5, 6, None, 7]
+    assert read(listed(["1 p", "2 ep", "3 p"]))["v"] == [1, 2, 3]
     assert read(listed(["*", "***", "**"]))["v"] == ["*", "***", "**"]
     with pytest.raises(InputError, match="'2 d' in row 4"):
         read(listed(["30 s", "45 s", "2 d"]))
@@ -294,6 +295,12 @@ def test_spaces_with_quotes_row_names_and_blanks(read):
     assert read('"a" "b"\n"1" 5 7\n"2" 6 9\n', columns=["a", "b"]) == {"a": [5, 6], "b": [7, 9]}
     with pytest.raises(InputError, match=r"Row 3 .* write NA for a blank"):
         read("a b c\n1 2 3\n4   6\n7 8 9\n1 5 9\n")
+    assert read('1.5   8\t"a b"\n2.5   4\t"c"\n') == {
+        "1": [1.5, 2.5],
+        "2": [8, 4],
+        "3": ["a b", "c"],
+    }
+    assert read("All rows below are means, by month\n" + PLAIN.replace(",", "  ")) == VALUES
     assert read("way\n100 km\n120 km\n") == {"way": [100, 120]}
     assert read("price\n1,5\n2,25\n") == {"price": [1.5, 2.25]}
 
@@ -341,6 +348,13 @@ def test_legacy_encodings(read, encoding, name):
         read(content, columns=[name])
     with pytest.raises(InputError, match="is not in utf-8"):
         read(content, encoding="utf-8")
+
+
+def test_names_that_polars_takes_for_patterns(read):
+    assert read("*,^k$\na,1\nb,2\n", columns=["*", "^k$"]) == {
+        "* (1)": ["a", "b"],
+        "^k$ (1)": [1, 2],
+    }
 
 
 def test_a_body_that_looks_compressed(read):

@@ -32,13 +32,19 @@ def fit_pictures(results: Results, columns: pl.DataFrame) -> list[Picture]:
     return pictures
 
 
+def _categories(results: Results) -> set[str]:
+    """The columns that the fit takes as categories, as it takes the numbers in C(year)."""
+    factors = results.fit.encoding_.factors
+    return {name for factor in factors if factor.levels for name in factor.expression.columns}
+
+
 def _of_the_fit(results: Results, columns: pl.DataFrame, y: pl.Series) -> list[Picture]:
     """Curves along the one column that is no category, or else y against the fit."""
     fit = results.fit
     marks = fit.outliers if results.has_outliers else np.zeros(len(y), np.bool_)
-    groups, axes = (
-        columns.select(kind) for kind in (pl.selectors.string(), ~pl.selectors.string())
-    )
+    names = _categories(results)
+    groups = pl.DataFrame([column for column in columns if column.name in names])
+    axes = pl.DataFrame([column for column in columns if column.name not in names])
     curves = groups.n_unique() if groups.width else 1
     if (
         axes.width == 1
@@ -74,7 +80,7 @@ def _maps(results: Results, columns: pl.DataFrame) -> list[Picture]:
             )
             for term, name in [*terms[1:], terms[0]][:_MOST_MAPS]
         ]
-    is_plane = columns.width == 2 and pl.String not in columns.dtypes
+    is_plane = columns.width == 2 and not _categories(results)
     if not (is_plane and results.has_outliers and min(map(pl.Series.n_unique, columns)) > 1):
         return []
     caption = "The fit over the two columns, with the rows as dots."
@@ -94,16 +100,15 @@ def _of_the_residuals(results: Results, columns: pl.DataFrame) -> list[Picture]:
 
     caption = "A bend shows a missed trend, and a fan shows uneven noise."
     pictures = [Picture("Residuals", caption, against(pl.Series("Fitted", fit.fitted)))]
-    for dates in columns.select(pl.selectors.datetime())[:, :1]:
+    for dates in [column for column in columns if column.dtype == pl.Datetime][:1]:
         caption = "Long runs on one side show that the errors are correlated."
         pictures.append(Picture("Residuals in time", caption, against(dates)))
     if fit.name != "quantile":
         caption = "Points leave the line where the tails are not a normal distribution's."
         normal = partial(draw.normal_quantiles, errors, fit.outliers)
         pictures.append(Picture("Normal quantiles", caption, normal))
-    if fit.is_linear and any(
-        column.n_unique() > 2 for column in columns if column.dtype != pl.String
-    ):
+    spread = [column for column in columns if column.name not in _categories(results)]
+    if fit.is_linear and any(column.n_unique() > 2 for column in spread):
         caption = "Rows to the right lie far out in x. If also high or low, they can steer a fit."
         pictures.append(
             Picture("The outlier map", caption, partial(steadfit.plot.outlier_map, fit))

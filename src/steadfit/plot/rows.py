@@ -42,15 +42,17 @@ def curves(
     """The fit and its band along x, for each quantile or each level of `by`."""
     axes(ax, x.name, y.name)
     places, values = positions_of(x, ax), y.to_numpy()
-    labels = [None] if by is None else by.unique().sort().to_list()
-    for index, label in enumerate(labels):
-        rows = np.ones(len(x), np.bool_) if by is None else (by == label).to_numpy()
-        new = pl.DataFrame(_across(x.filter(rows), _POINTS))
-        new = new if by is None else new.with_columns(pl.lit(label).alias(by.name))
+    groups = [None] if by is None else [by.filter(by == each)[:1] for each in by.unique().sort()]
+    for index, group in enumerate(groups):
+        new, rows, label = [], np.ones(len(x), np.bool_), None
+        if by is not None and group is not None:
+            new, rows = [group.new_from_index(0, _POINTS)], (by == group).to_numpy()
+            label = f"{by.name} = {group[0]:g}" if by.dtype.is_numeric() else str(group[0])
+        table = pl.DataFrame([_across(x.filter(rows), _POINTS), *new])
         for step, (suffix, part) in enumerate(fit.split().items()):
             name = f"Quantile {suffix[1:]}" if suffix else label
             colour = _COLOURS[(index + step) % len(_COLOURS)]
-            draw_curve(ax, positions_of(new[x.name], ax), _band(part, new, level), name, colour)
+            draw_curve(ax, positions_of(table[x.name], ax), _band(part, table, level), name, colour)
         rows = rows & ~outliers
         cloud(ax, places[rows], values[rows], GREY if by is None else colour, faint=by is not None)
     if outliers.any():

@@ -18,6 +18,7 @@ SPACES = " "
 _NONE = "\x1f"
 # In order of preference, since a file of semicolons may have as many decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES, _NONE)
+_SPACED = re.compile(r"\d  +[-.\d]")  # Two numbers, which belong in two cells.
 _COMMENT = re.compile(r"\s*+(?:#(?!\d)|$)")
 
 
@@ -137,6 +138,8 @@ def _merit(layout: Layout, wanted: Sequence[str]) -> tuple[int, bool, bool, int]
         if not is_table or re.search(r"[,;|]", "".join(header.names)):
             return None
         agreeing = 0
+    elif 2 * sum(any(map(_SPACED.search, cells)) for cells in body) > len(body):
+        is_table = False
     labels = [text for label in header.labels or () for text in label]
     hits = 0 if header.is_absent else count_wanted([*header.names, *labels], wanted)
     return hits, is_table, header.is_evident and width > 1, agreeing

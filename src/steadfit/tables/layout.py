@@ -20,6 +20,7 @@ _MOST_DATA_ABOVE = 2
 # Loosely, a number or a date: enough to tell a row of data from a row of names.
 _VALUE = re.compile(rf"\W{{0,3}}\d(?:[\d\W]|[eET](?=[-+\d]))*+(?:Z|[AP]M|(?<= ){FLAG})?")
 _YEAR = re.compile(r"(?:1[89]|20)\d\d")
+_PATTERN = re.compile(r"\*|\^.*\$")  # To Polars such a name selects other columns.
 _NO_VALUE = re.compile(NO_VALUE)
 
 _Cells = dict[int, str]  # A row's filled cells, by column.
@@ -42,7 +43,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     names = []
     for position, own in enumerate(given, 1):
         name = stem = own or f"column {position}"
-        while uses[name] > (name == own):
+        while uses[name] > (name == own) or _PATTERN.fullmatch(name):
             repeats[stem] += 1
             name = f"{stem} ({repeats[stem]})"
         names.append(name)
@@ -82,10 +83,11 @@ def find_header(
     data_above = dict(zip(head.filled, accumulate(map(head.is_data, head.filled)), strict=True))
 
     def merit(row: int) -> tuple[int, bool, bool, int, int]:
-        cells = head.filled[row].values()
+        cells = head.filled[row]
         is_wordy = head.is_wordy(row) and data_above[row] <= _MOST_DATA_ABOVE
-        only_groups = min(Counter(cells).values()) > 1
-        return count_wanted(rows[row], wanted), is_wordy, not only_groups, len(cells), -row
+        # A sentence may overrun the table, and the names of groups each repeat.
+        fits = max(cells) < head.length and min(Counter(cells.values()).values()) == 1
+        return count_wanted(rows[row], wanted), is_wordy, fits, len(cells), -row
 
     best = max(head.filled, key=merit)
     if any(merit(best)[:2]):
@@ -110,6 +112,9 @@ class _Head:
         self.sample = list(self.filled)[len(self.filled) // 2 :][-15:]
         widths = sorted(len(self.filled[row]) for row in self.sample)
         self.width = widths[len(widths) // 2] if widths else 0
+        lengths = Counter(len(rows[row]) for row in self.sample)
+        #: The usual number of a row's cells, where `width` is that of its filled ones.
+        self.length = max(lengths, key=lengths.__getitem__, default=0)
         votes = Counter[int]()
         for row in self.sample:
             for column, cell in self.filled[row].items():
@@ -163,8 +168,7 @@ class _Head:
 
     def unnamed(self) -> Header:
         """The header of a table that has none."""
-        width = Counter(len(self.rows[row]) for row in self.sample).most_common(1)[0][0]
-        names = [str(position) for position in range(1, width + 1)]
+        names = [str(position) for position in range(1, self.length + 1)]
         return Header(names, self.first_full_row(), is_absent=True)
 
     def named_by(self, row: int) -> Header:

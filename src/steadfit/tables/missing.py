@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 #: The letters by which statistical offices mark a value as provisional, estimated and so on.
-FLAG = r"[bcdefnprsuz]{1,3}"
+FLAG = r"[bcdefnprsuz]{1,2}"
 #: Cells that mean "no value" in any column.
 MISSING = (
     r"(?i)^(?:na|n/a|n\.a\.|<na>|nan|nat|null|\\n|\?|\.{1,3}|…|:|-{1,3}|–|—"

@@ -89,12 +89,15 @@ def changes_size(unit: str) -> bool:
 
 
 def _without_flags(cells: pl.Series) -> tuple[pl.Series, tuple[str, ...]]:
-    """Drop the flag in "3.9 p". Where every number has letters after it, they are units."""
+    """Drop the flag in "3.9 p". Where every number has letters after it, they may be units."""
     is_flagged = cells.str.contains(_FLAGGED) & ~cells.str.contains(" (?:bn|cr)$")
-    if not is_flagged.any() or not cells.str.contains(r"[0-9%*†‡)\]]$").any():
+    if not is_flagged.any():
         return cells, ()
     number, flag = cells.str.extract_groups(_FLAGGED).struct.unnest()
-    flags = flag.drop_nulls().str.strip_chars().unique().sort()
+    flags = flag.filter(is_flagged).str.strip_chars().unique().sort()
+    is_provisional = len(flags) > 1 and flags.is_in(["p", "e"]).any()
+    if not (is_provisional or cells.str.contains(r"[0-9%*†‡)\]]$").any()):
+        return cells, ()
     return number.zip_with(is_flagged.fill_null(False), cells), tuple(flags)
 
 
