@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+import steadfit
 from steadfit._base.errors import InputError
 from steadfit.cli import compare, run
 from steadfit.cli.outputs import check_destinations, write_rows
@@ -160,6 +161,16 @@ def test_termination_while_writing_leaves_nothing(folder):
     assert (done.returncode, done.stderr) == (-signal.SIGTERM, b"")
     assert sorted(os.listdir()) == ["in.csv", "out"]
     assert (folder / "out").read_text() == "old"
+
+
+def test_a_wide_table_goes_out_and_comes_back(folder):
+    names = [f"c{column}" for column in range(1001)]
+    (folder / "in.csv").write_text(",".join(names) + "\n" + "1," * 1000 + "2\n")
+    for file in ("out.csv", "out.xlsx"):
+        write(file)
+        assert steadfit.read_table(file).row(0, named=True) == (
+            dict.fromkeys(names, 1) | {"c1000": 2, "fit": 0}
+        )
 
 
 def test_a_workbook_holds_each_cell_whole_or_is_refused(folder):

@@ -14,7 +14,7 @@ import xlsxwriter
 
 import steadfit
 from steadfit._base.errors import InputError
-from steadfit.tables import Reading, open_table
+from steadfit.tables import Reading, margins, open_table
 from steadfit.tables.columns import read_column
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -355,6 +355,14 @@ def test_names_that_polars_takes_for_patterns(read):
         "* (1)": ["a", "b"],
         "^k$ (1)": [1, 2],
     }
+
+
+def test_a_category_called_total_costs_no_pass_for_each_row(read, monkeypatch):
+    passes, match = [], margins._sums_matched
+    monkeypatch.setattr(margins, "_sums_matched", lambda *given: passes.append(1) or match(*given))
+    rows = "".join(f"Women,{i}.5\nTotal,{i}.25\nMen,{i}\n" for i in range(500))
+    assert len(read("sex,rate\n" + rows)["rate"]) == 1500
+    assert len(passes) < 5
 
 
 def test_a_body_that_looks_compressed(read):

@@ -1,7 +1,6 @@
 """Chooses the pictures for the report of a fit. All mark the outliers that its table lists."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -89,24 +88,15 @@ def _maps(results: Results, columns: pl.DataFrame) -> list[Picture]:
 
 def _of_the_residuals(results: Results, columns: pl.DataFrame) -> list[Picture]:
     fit = results.fit
-    assert fit.training is not None
-    errors = pl.Series("Residual", results.y - fit.fitted)
-    if fit.training.weights is not None:  # A row is judged against its own noise.
-        standardised = np.asarray(fit.diagnostics()["standardised"])[fit.training.rows]
-        errors = pl.Series("Standardised residual", standardised)
-
-    def against(x: pl.Series) -> Any:
-        return partial(draw.residuals, x, errors, fit.outliers)
-
     caption = "A bend shows a missed trend, and a fan shows uneven noise."
-    pictures = [Picture("Residuals", caption, against(pl.Series("Fitted", fit.fitted)))]
+    pictures = [Picture("Residuals", caption, partial(steadfit.plot.residuals, fit))]
     for dates in [column for column in columns if column.dtype == pl.Datetime][:1]:
         caption = "Long runs on one side show that the errors are correlated."
-        pictures.append(Picture("Residuals in time", caption, against(dates)))
+        in_time = partial(draw.residuals, dates, results.y - fit.fitted, fit.outliers)
+        pictures.append(Picture("Residuals in time", caption, in_time))
     if fit.name != "quantile":
         caption = "Points leave the line where the tails are not a normal distribution's."
-        normal = partial(draw.normal_quantiles, errors, fit.outliers)
-        pictures.append(Picture("Normal quantiles", caption, normal))
+        pictures.append(Picture("Normal quantiles", caption, partial(steadfit.plot.quantiles, fit)))
     spread = [column for column in columns if column.name not in _categories(results)]
     if fit.is_linear and any(column.n_unique() > 2 for column in spread):
         caption = "Rows to the right lie far out in x. If also high or low, they can steer a fit."

@@ -20,7 +20,7 @@ def write_fit_report(file: str, results: Results) -> None:
     """Write the page for one fit."""
     fit, summary, table = results.fit, results.summary, results.table
     encoding = fit.encoding_
-    columns = pl.DataFrame(_as_read(table, column) for column in encoding.columns)
+    columns = pl.DataFrame([_as_read(table, column) for column in encoding.columns])
     link = "of" if fit.title.endswith("regression") else "for"
     page = Page(
         title=f"{fit.title} {link} {encoding.target}",

@@ -103,7 +103,7 @@ def _write_text(
     texts = [names, *(column for column in columns if column.dtype == pl.String)]
     needs_bom = may_mark and table.sheet.needs_bom
     needs_bom = needs_bom and any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts)
-    pl.DataFrame(map(pl.Series.alias, columns, names)).write_csv(
+    pl.DataFrame(list(map(pl.Series.alias, columns, names))).write_csv(
         stream,
         separator=separator if separator in ("\t", ";", "|") else ",",
         decimal_comma=table.sheet.separator is not None and table.decimal == ",",
@@ -169,7 +169,7 @@ def _write_workbook(rows: pl.DataFrame, stream: BinaryIO) -> None:
         raise InputError(
             f"A workbook holds {_SHEET_ROWS:,} rows, not {rows.height:,}: write a CSV."
         )
-    rows = pl.DataFrame(map(_fit_for_workbook, rows))
+    rows = pl.DataFrame(list(map(_fit_for_workbook, rows)))
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
     with TemporaryDirectory(prefix="steadfit-") as folder:  # For the library's drafts.
         options |= {"constant_memory": True, "use_zip64": True}

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from scipy.special import ndtri
 
 from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
@@ -69,21 +68,10 @@ def against_fit(fitted: Floats, y: pl.Series, outliers: Booleans, *, ax: Axes) -
     cloud_with_outliers(ax, fitted, y.to_numpy(), outliers)
 
 
-def residuals(x: pl.Series, errors: pl.Series, outliers: Booleans, *, ax: Axes) -> None:
+def residuals(x: pl.Series, errors: Floats, outliers: Booleans, *, ax: Axes) -> None:
     """Residuals against numbers or dates."""
-    axes(ax, x.name, errors.name).axhline(0, color="C0", linewidth=1.5)
-    cloud_with_outliers(ax, positions_of(x, ax), errors.to_numpy(), outliers)
-
-
-def normal_quantiles(errors: pl.Series, outliers: Booleans, *, ax: Axes) -> None:
-    """Sorted residuals against normal quantiles, with a line through the quartiles."""
-    values = errors.to_numpy()
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    low, high = np.quantile(values[order], [0.25, 0.75])
-    axes(ax, "Normal quantile", errors.name)
-    ax.axline((ndtri(0.25), low), (ndtri(0.75), high), color="C0", linewidth=1.5)
-    normal = ndtri((np.arange(len(order)) + 0.5) / len(order))
-    cloud_with_outliers(ax, normal, values[order], outliers[order])
+    axes(ax, x.name, "Residual").axhline(0, color="C0", linewidth=1.5)
+    cloud_with_outliers(ax, positions_of(x, ax), errors, outliers)
 
 
 def plane(fit: Any, columns: pl.DataFrame, *, ax: Axes) -> None:

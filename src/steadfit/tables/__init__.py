@@ -101,7 +101,7 @@ def read_table(
         wanted = () if columns is None else _texts(columns)
         table = open_table(os.path.expanduser(path), reading, wanted, tell=notes.append)
         names = table.names if columns is None else dict.fromkeys(map(table.find, wanted))
-        frame = pl.DataFrame(read_for_frame(table, name) for name in names)
+        frame = pl.DataFrame([read_for_frame(table, name) for name in names])
     except InputError as error:
         raise InputError(_in_python(str(error))) from None
     for text in notes:

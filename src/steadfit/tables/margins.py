@@ -15,6 +15,7 @@ from steadfit._base.text import listing, quote
 from steadfit.tables.layout import HEAD_ROWS
 from steadfit.tables.table import Table
 
+_ROUNDING = 1e-4  # By this share, a total may differ from the sum of its rounded terms.
 _TOTAL = (
     r"(?:(?:grand|sub)[- ]?)?tota(?:ls?|le|al|ux)|sum|summe|gesamt\w*|insgesamt|合计|合計|итого"
 )
@@ -98,17 +99,28 @@ def _totals(table: Table, numeric: list[str]) -> list[int]:
         is_data[row] = False
 
     doubts = []
-    start = 0
+    start = summed = 0
+    # Sums of the data so far, which spare a table with many rows called Total a pass for each.
+    since_top, since_start = np.zeros((2, len(columns)))
     for row in suspects:
         if not is_data[row]:
             continue
+        more = np.array([column[summed:row].sum() for column in columns])
+        with np.errstate(all="ignore"):  # A column may hold infinities.
+            since_top, since_start, summed = since_top + more, since_start + more, row
+        cells = np.array([column[row] for column in columns], dtype=np.float64)
         # Subtotals cover the rows since the last total, and a grand total covers all the data.
-        spans = {(start, row), (0, row)} if row else {(1, len(table))}
-        sums = max(_sums_matched(columns, row, is_data, *span, row in labels) for span in spans)
-        filled = sum(column[row] is not None for column in columns)
-        if sums and (row in labels or 2 * sums >= filled):
+        spans = (
+            {(start, row): since_start, (0, row): since_top} if row else {(1, len(table)): cells}
+        )
+        near = [span for span, total in spans.items() if np.isclose(total, cells, _ROUNDING).any()]
+        sums = max(
+            (_sums_matched(columns, row, is_data, *s, row in labels) for s in near), default=0
+        )
+        if sums and (row in labels or 2 * sums >= np.count_nonzero(~np.isnan(cells))):
             is_data[row] = False
-            start = row + 1
+            start = summed = row + 1
+            since_start = np.zeros(len(columns))
         elif sums or row in labels:
             doubts.append(row)
     if doubts:
@@ -141,7 +153,7 @@ def _sums_matched(
     for column in columns:
         total = column[row]
         terms = column[start:stop] if whole else column[start:stop].filter(is_data[start:stop])
-        if total and math.isfinite(total) and abs(terms.sum() - total) <= 1e-4 * abs(total):
+        if total and math.isfinite(total) and abs(terms.sum() - total) <= _ROUNDING * abs(total):
             matched += _is_no_accident(terms.drop_nulls().to_numpy(), total, labelled)
     return matched
 

@@ -16,11 +16,9 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans
 from steadfit._base.text import listing, quote
 from steadfit.tables.layout import is_position, name_key, tidy
-from steadfit.tables.missing import MISSING, NO_VALUE, without, without_codes
+from steadfit.tables.missing import NO_VALUE, without, without_codes
 from steadfit.tables.numbers import Numbers, read_numbers
 from steadfit.tables.sheet import Reading, Sheet
-
-__all__ = ["MISSING", "Table", "as_labels", "is_mostly", "refuse_strays", "without"]
 
 _LONGEST_NAME = 100  # To compare with a misspelt one, which takes the square of its length.
 

@@ -1,7 +1,7 @@
 """Cuts a workbook's sheet into text cells, so that it is read by the same rules as a CSV file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import fastexcel
 import numpy as np
@@ -100,7 +100,7 @@ def _header(
     if not sheet.width or (reading.sheet is None and sheet.visible != "visible"):
         return None
     check_width(sheet.width, survey.name)
-    text = pl.DataFrame(map(_without_midnight, sheet.to_polars()))
+    text = _by_column(_without_midnight, sheet.to_polars())
     return find_header(_with_blocks(text, sheet, blocks).fill_null("").rows(), wanted, reading)
 
 
@@ -113,10 +113,14 @@ def _load(
 def _cells(book: fastexcel.ExcelReader, title: str, blocks: list[Block]) -> pl.DataFrame:
     """The whole sheet as text, without the flaws of fastexcel's spelling."""
     sheet = _load(book, title, "string")
-    text = pl.DataFrame(map(_unrounded, sheet.to_polars(), _load(book, title, "float").to_polars()))
+    text = _by_column(_unrounded, sheet.to_polars(), _load(book, title, "float").to_polars())
     if any(column.str.contains(_EARLY_DATE).any() for column in text):
-        text = pl.DataFrame(map(_as_clock, text, _load(book, title, "duration").to_polars()))
-    return _with_blocks(pl.DataFrame(map(_without_midnight, text)), sheet, blocks)
+        text = _by_column(_as_clock, text, _load(book, title, "duration").to_polars())
+    return _with_blocks(_by_column(_without_midnight, text), sheet, blocks)
+
+
+def _by_column(change: Callable[..., pl.Series], *frames: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(list(map(change, *frames)))
 
 
 def _unrounded(text: pl.Series, exact: pl.Series) -> pl.Series:
@@ -164,7 +168,5 @@ def _with_blocks(
         if is_inside and (own or len(columns) == 1 or filled[top] > 1):
             source = index if own else sources[left, top]
             sources[left : left + len(columns), top : rows.stop] = source
-    return pl.DataFrame(
-        values.gather(source).alias(name)
-        for source, name in zip(sources, text.columns, strict=True)
-    )
+    named = zip(sources, text.columns, strict=True)
+    return pl.DataFrame([values.gather(source).alias(name) for source, name in named])
