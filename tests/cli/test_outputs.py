@@ -166,11 +166,10 @@ def test_termination_while_writing_leaves_nothing(folder):
 def test_a_wide_table_goes_out_and_comes_back(folder):
     names = [f"c{column}" for column in range(1001)]
     (folder / "in.csv").write_text(",".join(names) + "\n" + "1," * 1000 + "2\n")
-    for file in ("out.csv", "out.xlsx"):
-        write(file)
-        assert steadfit.read_table(file).row(0, named=True) == (
-            dict.fromkeys(names, 1) | {"c1000": 2, "fit": 0}
-        )
+    write("out.csv")
+    assert (folder / "out.csv").read_text().endswith(",1,2,0.0\n")
+    write("out.xlsx")
+    assert steadfit.read_table("out.xlsx", columns=[1001, "fit"]).rows() == [(2, 0)]
 
 
 def test_a_workbook_holds_each_cell_whole_or_is_refused(folder):

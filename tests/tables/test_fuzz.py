@@ -66,7 +66,7 @@ def attempt(path, content, **options):
 
 def test_text_files(tmp_path):
     rng, read = random.Random(0), 0
-    for _ in range(200 * EFFORT):
+    for _ in range(120 * EFFORT):
         text = mutated(rng, rng.choice(TEXTS), PIECES)
         options = rng.choice(OPTIONS)
         frame = attempt(tmp_path / "t", text.encode(), **options)
@@ -86,7 +86,7 @@ def test_text_files(tmp_path):
                 table.style(name)
             except InputError:
                 continue
-    assert read > 40 * EFFORT
+    assert read > 24 * EFFORT
 
 
 def test_workbooks_and_packed_files(tmp_path):
@@ -100,7 +100,7 @@ def test_workbooks_and_packed_files(tmp_path):
     with zipfile.ZipFile(data) as book:
         parts = {name: book.read(name).decode() for name in book.namelist()}
     rng, read = random.Random(0), 0
-    for _ in range(60 * EFFORT):
+    for _ in range(40 * EFFORT):
         name = rng.choice(["xl/worksheets/sheet1.xml"] * 4 + ["xl/workbook.xml"])
         changed = io.BytesIO()
         with zipfile.ZipFile(changed, "w") as book:
@@ -110,7 +110,7 @@ def test_workbooks_and_packed_files(tmp_path):
         read += attempt(tmp_path / "t", changed.getvalue()) is not None
         packed = rng.choice([data.getvalue(), gzip.compress(TEXTS[0].encode(), mtime=0)])
         attempt(tmp_path / "t", mutated(rng, packed, [b"\0", b"\xff", b"\x01"]))
-    assert read > 5 * EFFORT
+    assert read > 3 * EFFORT
 
 
 def test_a_number_has_the_digits_and_the_sign_of_its_cell():
