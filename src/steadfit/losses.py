@@ -152,12 +152,6 @@ def bisquare_value(u: Lanes) -> Lanes:
 
 
 @inner
-def bisquare_slope(u: Lanes) -> Lanes:
-    """ψ(u) = u(1 − u²)², which is χ′(u)/6."""
-    return u * bisquare_weight(u)
-
-
-@inner
 def bisquare_curvature(u: Lanes) -> Lanes:
     """ψ′(u) = (1 − u²)(1 − 5u²) inside the cut-off, and zero beyond."""
     square = min(u * u, 1.0)

@@ -1,5 +1,7 @@
 """Small and awkward inputs, and bad ones."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -168,16 +170,103 @@ def test_a_wide_sparse_design_is_solved_and_says_why_it_has_no_covariance():
     assert "too many" in str(model.summary())
 
 
+def huber_cost(model, X, y, weights, coef, intercept, scale):
+    """The objective of `scale="joint"` or `"sklearn"`, written out."""
+    rank, total = np.linalg.matrix_rank(np.column_stack([np.ones(len(y)), X])), weights.sum()
+    c = (
+        total
+        if model.scale == "sklearn"
+        else (total - rank if total > rank + 1e-6 else 1) * 0.7101645
+    )
+    size = np.abs(y - X @ coef - intercept)
+    loss = np.where(
+        size < 1.345 * scale, size**2 / (2 * scale), 1.345 * size - 1.345**2 * scale / 2
+    )
+    return weights @ loss + c * scale / 2 + model.alpha * coef @ coef / 2
+
+
+def assert_is_minimum(model, X, y, weights):
+    """No reweighted least-squares step, taken here by `lstsq`, improves on the fit."""
+    residuals, design = y - model.predict(X), np.column_stack([np.ones(len(y)), X])
+    rounding = 1e-12 * (np.abs(design) @ np.abs(np.append(model.intercept_, model.coef_)) + 1)
+    scale = max(model.scale_, np.median(rounding))
+    if isinstance(model, MMRegressor):
+        factors = np.maximum(1 - (residuals / (4.685061 * scale + rounding)) ** 2, 0) ** 2
+    else:
+        factors = 1.345 / np.maximum(np.abs(residuals), 1.345 * scale)
+    roots, ridge = np.sqrt(weights * factors), np.sqrt(getattr(model, "alpha", 0))
+    lines = np.vstack([design * roots[:, None], ridge * np.eye(design.shape[1])[1:]])
+    targets = np.append(roots * residuals, -ridge * model.coef_)
+    step = np.linalg.lstsq(lines, targets)[0]
+    if getattr(model, "scale", "mad") == "mad":
+        moves = np.abs(design @ step)[factors > 0]
+        assert np.all(moves <= 1e-4 * scale + 100 * rounding.max())
+        return
+    cost = partial(huber_cost, model, X, y, weights)
+    found = cost(model.coef_, model.intercept_, scale)
+    rivals = [cost(model.coef_ + step[1:], model.intercept_ + step[0], scale)]
+    rivals += [cost(model.coef_, model.intercept_, scale * factor) for factor in (0.99, 1.01)]
+    assert found <= min(rivals) + 1e-10 * found + weights @ rounding
+
+
 @pytest.mark.parametrize("seed", range(40))
-def test_nearly_exact_fits_with_uneven_weights_and_leverage_converge(model, seed):
+def test_nearly_exact_fits_with_uneven_weights_and_leverage_reach_the_minimum(model, seed):
     rng = np.random.default_rng(seed)
     rows, columns = rng.choice([8, 15, 200, 3000]), rng.choice([2, 6, 15])
     X = rng.lognormal(0, 3, (rows, columns)) if seed % 2 else rng.integers(0, 2, (rows, columns))
     errors = 1e-7 * rng.normal(size=rows) * (seed % 3) + (rng.random(rows) < 0.3) * 100
     if getattr(model, "scale", "") == "sklearn":
         model.set_params(alpha=1e-4)
-    model.fit(X, X @ rng.normal(size=columns) + errors, rng.lognormal(0, 3, rows))
-    assert "converged" not in str(model.summary())
+    y, weights = X @ rng.normal(size=columns) + errors, rng.lognormal(0, 3, rows)
+    weights /= min(weights.mean(), 1)
+    assert_is_minimum(model.set_params(weight_type="counts").fit(X, y, weights), X, y, weights)
+
+
+def test_that_check_refuses_a_fit_that_was_cut_off(model):
+    X, y = noisy()
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=1).fit(X, y)
+    with pytest.raises(AssertionError):
+        assert_is_minimum(model, X, y, np.ones(len(y)))
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize("rows", [80, 30_000])
+def test_nearly_collinear_columns_give_the_fit_of_their_orthogonal_basis(model, rows, gap):
+    X, y = noisy(rows)
+    near = X.copy()
+    near[:, 2] = X[:, 0] - X[:, 1] + gap * X[:, 2]
+    expected = clone(model).fit(X, y)
+    accuracy = 1e-7 + 1e-14 / gap
+    assert_allclose(model.fit(near, y).predict(near), expected.predict(X), atol=accuracy)
+    assert model.scale_ == pytest.approx(expected.scale_, rel=accuracy)
+    stderrs = [fit.summary().stderr[3] for fit in (model, expected)]
+    assert stderrs[0] * gap == pytest.approx(stderrs[1], rel=1e-3)
+
+
+def test_a_wide_dense_design_gives_the_fit_in_the_span_of_its_rows():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(60, 2100))
+    y = X[:, :50].sum(axis=1) + rng.standard_t(2, 60)
+    basis = np.linalg.qr(X.T)[0]
+    model, narrow = (HuberRegressor(delta=1.0, alpha=300.0).fit(Z, y) for Z in (X, X @ basis))
+    assert 5 < np.count_nonzero(np.abs(y - model.predict(X)) > 1) < 55
+    assert_allclose(model.coef_, basis @ narrow.coef_, atol=1e-9)
+    assert "too many" in str(model.summary())
+
+
+@pytest.mark.parametrize("share", [0.0, 0.35])
+def test_mm_recovers_a_hundred_levels_beside_leverage_points(share):
+    rng = np.random.default_rng(5)
+    level, effects, bad = rng.integers(0, 100, 3000), rng.normal(0, 5, 100), int(3000 * share)
+    x = rng.normal(size=(3000, 2)) + rng.normal(size=(100, 2))[level]
+    y = x @ [1, 2] + effects[level] + rng.normal(size=3000)
+    x[:bad], y[:bad] = rng.normal(10, 3, (bad, 2)), rng.normal(-300, 30, bad)
+    X = np.column_stack([x, np.eye(100)[level][:, 1:]])
+    model = MMRegressor().fit(X, y)
+    assert_allclose(model.coef_[:2], [1, 2], atol=0.08)
+    assert_allclose(model.intercept_ + np.append(0, model.coef_[2:]), effects, atol=1)
+    assert_is_minimum(model, X, y, np.ones(3000))
 
 
 def test_a_fit_that_is_cut_off_warns(model):
@@ -219,13 +308,6 @@ def test_bad_data_is_named(model):
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(*arguments)
-
-
-def test_mm_says_when_few_rows_settle_a_coefficient():
-    X, y = noisy()
-    assert not MMRegressor().fit(X, y).summary().notes
-    rare = np.column_stack([X, np.arange(80) == 5])
-    assert "few rows of high leverage (1 in" in MMRegressor().fit(rare, y).summary().notes[0]
 
 
 def test_a_row_of_weight_zero_is_neither_a_row_nor_an_outlier(model):

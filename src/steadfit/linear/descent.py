@@ -13,20 +13,33 @@ from steadfit._base.inputs import (
     Floats,
     as_matrix,
     as_vector,
+    frozen,
     positive,
     require_aligned,
     require_finite,
     whole,
 )
 from steadfit._base.jit import compiled
-from steadfit._base.lanes import WIDTH, load, prefetch, spread, store, total
+from steadfit._base.lanes import (
+    WIDTH,
+    first,
+    load,
+    load_first,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+)
 from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks
+from steadfit.linear.data.blocks import Layout, fill
+from steadfit.linear.data.dense_rows import layout_of
 from steadfit.losses import huber_slope, huber_value
 
 _SLAB = 4 * WIDTH
 _AHEAD = 1024  # Values that are fetched from memory before they are needed.
-_CHUNK_VALUES = 1 << 20  # A thread's share of one step.
+_CHUNK_VALUES = 1 << 19  # A thread's share of one step.
 _CALL_VALUES = 1 << 28  # The most that one compiled call reads, so that Ctrl-C is seen.
 
 
@@ -64,21 +77,37 @@ def gradient_descent(
     rate, delta = positive(lr, "lr") / rows, positive(delta, "delta")
     num_iter = whole(num_iter, "num_iter")
 
-    size = -(-rows // -(-rows * (columns + 2) // _CHUNK_VALUES))
-    chunks = map_chunks(lambda start, stop: _slabs(X[start:stop], y[start:stop]), rows, size)
-    theta = np.zeros(columns + 1)
+    size = -(-rows // -(-rows * (columns + 1) // _CHUNK_VALUES))
+    theta, shifts = np.zeros(columns + 1), np.array([np.zeros(columns), np.ones(columns)])
+    # NumPy asks the system for huge pages, which are far quicker to touch for the first time.
+    memory = np.empty((-(-rows // size), (-(-size // _SLAB) * (columns + 1) + 1) * _SLAB))
+    aligned = -memory.ctypes.data // 8 % 8  # On a cache line, so that no load straddles two.
+
+    def prepare(start: int, stop: int) -> tuple[tuple[Floats, int], Floats]:
+        count, line = stop - start, memory[start // size, aligned:]
+        slabs = line[: -(-count // _SLAB) * (columns + 1) * _SLAB].reshape(-1, columns + 1, _SLAB)
+        slabs[-1] = 0.0
+        layout = layout_of(X[start:stop], np.arange(columns), shifts, None)
+        _lay_out(layout, frozen(y[start:stop]), slabs)
+        return (slabs, count), _sums(slabs, count, theta, delta)
+
+    chunks, parts = map(list, zip(*map_chunks(prepare, rows, size), strict=True))
+    initial, order = sum(parts), list(range(len(chunks)))
+
+    def work(place: int, _: int) -> None:
+        parts[order[place]] = _sums(*chunks[order[place]], theta, delta)
 
     def sums() -> Floats:
-        parts = map_chunks(lambda i, _: _sums(chunks[i], theta, delta), len(chunks), 1)
+        order.reverse()  # The chunks that were read last are still in cache.
+        map_chunks(work, len(chunks), 1)
         return np.asarray(sum(parts))
 
-    initial = sums()
     if not np.isfinite(initial).all():
         require_finite(X, "X", names)
     if len(chunks) == 1:
-        steps = max(1, _CALL_VALUES // chunks[0].size)
+        steps = max(1, _CALL_VALUES // memory.size)
         for done in range(0, num_iter, steps):
-            _descend(chunks[0], theta, delta, rate, min(steps, num_iter - done))
+            _descend(*chunks[0], theta, delta, rate, min(steps, num_iter - done))
     else:
         for step in range(num_iter):
             theta -= rate * (sums() if step else initial)[:-1]
@@ -93,32 +122,30 @@ def gradient_descent(
     return theta[:-1], float(theta[-1])
 
 
-def _slabs(X: Floats, y: Floats) -> Floats:
-    """[X, 1, y] as (slabs × columns, rows of a slab), the last slab filled up with zeros."""
-    rows, columns = X.shape
-    full, rest = divmod(rows, _SLAB)
-    memory = scratch((full + (rest > 0)) * (columns + 2), _SLAB)
-    slabs = memory.reshape(-1, columns + 2, _SLAB)
-    for part, start, stop in (
-        (slabs[:full], 0, rows - rest),
-        (slabs[full:, :, :rest], -rest, rows),
-    ):
-        if part.size:
-            part[:, :-2] = X[start:stop].reshape(len(part), -1, columns).transpose(0, 2, 1)
-            part[:, -2], part[:, -1] = 1.0, y[start:stop].reshape(len(part), -1)
-    return memory
+@compiled
+def _lay_out(layout: Layout, y: Floats, slabs: Floats) -> None:
+    """Set each slab to [X, y] for its rows, a column to a line."""
+    columns = slabs.shape[1] - 1
+    for k in range(len(slabs)):
+        count = min(_SLAB, len(y) - k * _SLAB)
+        fill(layout, k * _SLAB, count, columns, slabs[k])
+        for i in range(0, count, WIDTH):
+            store(slabs[k], columns * _SLAB + i, load_first(y, k * _SLAB + i, count - i))
 
 
 @compiled
-def _sums(slabs: Floats, theta: Floats, delta: float) -> Floats:
-    """Σ H′(r)·[x, 1], and last Σ H(r)."""
-    terms = len(theta)
-    gradient, cost = scratch(terms, WIDTH), spread(0.0)
-    for start in range(0, slabs.size, (terms + 1) * _SLAB):
-        at = start + terms * _SLAB
-        r0, r1 = -load(slabs, at), -load(slabs, at + WIDTH)
-        r2, r3 = -load(slabs, at + 2 * WIDTH), -load(slabs, at + 3 * WIDTH)
-        for j in range(terms):
+def _sums(slabs: Floats, count: int, theta: Floats, delta: float) -> Floats:
+    """Σ H′(r)·[x, 1] over the `count` rows, and last Σ H(r). The last slab ends in zeros."""
+    columns, b = len(theta) - 1, theta[-1]
+    gradient, slopes, cost = scratch(columns, WIDTH), spread(0.0), spread(0.0)
+    for k in range(len(slabs)):
+        start, left = k * (columns + 1) * _SLAB, count - k * _SLAB
+        at = start + columns * _SLAB
+        r0 = where(first(left), b, 0.0) - load(slabs, at)
+        r1 = where(first(left - WIDTH), b, 0.0) - load(slabs, at + WIDTH)
+        r2 = where(first(left - 2 * WIDTH), b, 0.0) - load(slabs, at + 2 * WIDTH)
+        r3 = where(first(left - 3 * WIDTH), b, 0.0) - load(slabs, at + 3 * WIDTH)
+        for j in range(columns):
             at, w = start + j * _SLAB, theta[j]
             for line in range(0, _SLAB, 8):
                 prefetch(slabs, at + _AHEAD + line)
@@ -128,21 +155,24 @@ def _sums(slabs: Floats, theta: Floats, delta: float) -> Floats:
         cost += huber_value(r2, delta) + huber_value(r3, delta)
         r0, r1 = huber_slope(r0, delta), huber_slope(r1, delta)
         r2, r3 = huber_slope(r2, delta), huber_slope(r3, delta)
-        for j in range(terms):
+        slopes += (r0 + r1) + (r2 + r3)
+        for j in range(columns):
             at = start + j * _SLAB
             share = load(gradient, j * WIDTH) + r0 * load(slabs, at) + r1 * load(slabs, at + WIDTH)
             share = share + r2 * load(slabs, at + 2 * WIDTH) + r3 * load(slabs, at + 3 * WIDTH)
             store(gradient, j * WIDTH, share)
-    sums = np.zeros(terms + 1)
-    for j in range(terms):
+    sums = scratch(1, columns + 2)[0]
+    for j in range(columns):
         sums[j] = total(load(gradient, j * WIDTH))
-    sums[terms] = total(cost)
+    sums[columns], sums[columns + 1] = total(slopes), total(cost)
     return sums
 
 
 @compiled
-def _descend(slabs: Floats, theta: Floats, delta: float, rate: float, steps: int) -> None:
+def _descend(
+    slabs: Floats, count: int, theta: Floats, delta: float, rate: float, steps: int
+) -> None:
     for _ in range(steps):
-        sums = _sums(slabs, theta, delta)
+        sums = _sums(slabs, count, theta, delta)
         for j in range(len(theta)):
             theta[j] -= rate * sums[j]

@@ -26,8 +26,6 @@ class DenseRows(Rows):
     """An array in any memory order. The passes are in `blocks`."""
 
     def _prepare(self) -> None:
-        if min(self.X.strides) < 0 or not self.X.flags.aligned:
-            self.X = np.ascontiguousarray(self.X)
         X, coordinates = self.X, self.coordinates
         terms = coordinates.terms
         self._padded = max(-(-terms // 4) * 4, 4)
@@ -181,12 +179,17 @@ class DenseRows(Rows):
 def _layout(
     X: Floats, multipliers: Floats | None, coordinates: Coordinates, used: Integers
 ) -> Layout:
-    """How compiled code reads the `used` columns of X, whose strides are not negative."""
-    step, across = X.strides[0] // 8, X.strides[1] // 8
-    if X.flags.forc:
-        flat = X.ravel("K")
-    else:
-        flat = as_strided(X, ((len(X) - 1) * step + (X.shape[1] - 1) * across + 1,), (8,))
     shifts = np.array([coordinates.centre[used], coordinates.gain[used]])
+    return layout_of(X, used, shifts, multipliers)
+
+
+def layout_of(X: Floats, used: Integers, shifts: Floats, multipliers: Floats | None) -> Layout:
+    """How compiled code reads the `used` columns of X."""
+    if X.flags.forc and X.flags.aligned:
+        flat = X.ravel("K")
+    elif min(X.strides) < 0 or not X.flags.aligned:
+        return layout_of(X.copy(), used, shifts, multipliers)
+    else:
+        flat = as_strided(X, (int(np.dot(np.subtract(X.shape, 1), X.strides)) // 8 + 1,), (8,))
     factors = ONES if multipliers is None else frozen(multipliers)
-    return frozen(flat), step, used * across, shifts, factors
+    return frozen(flat), X.strides[0] // 8, used * (X.strides[1] // 8), shifts, factors

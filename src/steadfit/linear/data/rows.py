@@ -4,6 +4,7 @@
 the sum of a function of `Rows` over however many pieces there are. Neither knows a particular loss.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -228,6 +229,12 @@ class Rows(ABC):
         multipliers = None if self.multipliers is None else self.multipliers[index]
         rest = self.coordinates, multipliers, self.weighting, [each[index] for each in self.groups]
         return type(self)(self.X[index], self.target[index], weights, *rest)
+
+    def with_y(self, y: Floats) -> Self:
+        """The same design with another `y`, which is already in the coordinates."""
+        rows = copy.copy(self)
+        rows.y, rows._residuals, rows._theta = frozen(y), np.empty(self.count), None
+        return rows
 
     def reduce(
         self, function: Callable[..., _Sum], *args: Any, combine: Callable[..., _Sum] = add

@@ -14,6 +14,7 @@ from steadfit.linear.data.blocks import STRIP
 from steadfit.linear.data.rows import Rows
 from steadfit.linear.solvers.huber_fit import rough_fit
 from steadfit.linear.solvers.objective import solve_definite
+from steadfit.linear.solvers.redescending import least_cutoff
 from steadfit.linear.solvers.subsamples import improve
 
 _TRIALS = 750
@@ -21,19 +22,32 @@ _ROUNDS = ((40, 3), (6, 200))  # How many of the best go on, and for how many st
 _SEARCHED_ROWS = 2000
 _ROWS_PER_TERM = 15
 _CHUNK_PRODUCTS = 1 << 25
+# Rivals within these factors of the least scale go on: a sample cannot tell them apart, and the
+# search's steps stop short of the very least.
+SAMPLED_MARGIN, _MARGIN = 1.1, 1.0001
+_FAR_WEIGHT = 1e-3  # The far rows keep a little weight, because a rare level may have no others.
+_SCATTER_RIDGE = 1e-4  # The closest half may lie in a plane.
+_FARTHEST = 1e100  # Its square is finite.
 _NO_DRAWS = np.empty((0, 0), np.int64)
 
 
 def candidates(data: Rows, target: float, random: np.random.Generator) -> list[Floats]:
     """The θ, best first, that may have the least scale, given that Σwχ must equal `target`."""
-    rows = _searched_rows(data, random)
+    rows = searched_rows(data, random)
     Z, terms = rows.design(slice(None)), rows.coordinates.terms
     lines = np.zeros((-(-terms // 4) * 4, -(-rows.count // STRIP) * STRIP + 8))
     y, weights = np.zeros((2, lines.shape[1] - 8))
     lines[:terms, : rows.count], y[: rows.count] = Z.T, rows.y
     weights[: rows.count] = 1.0 if rows.weights is None else rows.weights
-    least = 4 * rows.coordinates.least_scale(np.ones(terms))
-    problem = lines, y, frozen(weights), rows.count, target * rows.weight / data.weight, least
+    least = least_cutoff(rows, np.ones(terms))
+    problem = (
+        lines,
+        frozen(y),
+        frozen(weights),
+        rows.count,
+        target * rows.weight / data.weight,
+        least,
+    )
 
     def ranked(thetas: Floats, steps: int, draws: Integers = _NO_DRAWS) -> tuple[Floats, Floats]:
         cutoffs = np.empty(len(thetas))
@@ -53,8 +67,7 @@ def candidates(data: Rows, target: float, random: np.random.Generator) -> list[F
     thetas = ranked(thetas[:kept], steps)[0]
     thetas, cutoffs = ranked(np.vstack([*_huber_starts(rows, Z), thetas[:finalists]]), last_steps)
 
-    # A sample cannot tell close rivals apart, and the steps above stop short of the very least.
-    margin = 1.1 if rows.count < data.count else 1.0001
+    margin = SAMPLED_MARGIN if rows.count < data.count else _MARGIN
     if cutoffs[0] <= least and rows.count == data.present:
         return [thetas[0]]
     best = [thetas[0]]
@@ -64,7 +77,7 @@ def candidates(data: Rows, target: float, random: np.random.Generator) -> list[F
     return best
 
 
-def _searched_rows(data: Rows, random: np.random.Generator) -> Rows:
+def searched_rows(data: Rows, random: np.random.Generator) -> Rows:
     """The rows of positive weight or, if they are many, a sample weighted to stand for them.
 
     A row's chance grows with its leverage, so that the sample holds every rare level.
@@ -85,8 +98,8 @@ def _huber_starts(rows: Rows, Z: Floats) -> list[Floats]:
     """Huber fits to all the rows, and with the far half all but left out."""
     distances = _distances(np.column_stack([Z, rows.y]))
     middle = np.partition(distances, rows.count // 2)[rows.count // 2]
-    # The far rows keep a little weight, because a rare level may have no others.
-    central = rows.weigh(np.where(distances <= middle, 1.0, 1e-3 * (middle + 1) / (distances + 1)))
+    far = _FAR_WEIGHT * (middle + 1) / (distances + 1)
+    central = rows.weigh(np.where(distances <= middle, 1.0, far))
     return [rough_fit(rows), rough_fit(rows.subset(slice(None), central))]
 
 
@@ -95,13 +108,13 @@ def _distances(points: Floats) -> Floats:
     half = len(points) // 2
     points = points - np.partition(points, half, axis=0)[half]
     spreads = np.partition(np.abs(points), half, axis=0)[half]
-    points = np.clip(points[:, spreads > 0] / spreads[spreads > 0], -1e100, 1e100)
+    points = np.clip(points[:, spreads > 0] / spreads[spreads > 0], -_FARTHEST, _FARTHEST)
     distances = np.einsum("ij,ij->i", points, points)
     for _ in range(2 if points.size else 0):
         near = points[distances.argpartition(half)[: half + 1]]
         centre = near.mean(axis=0)
         scatter = (near - centre).T @ (near - centre) / len(near)
-        ridge = np.diag(1e-4 * (1 + scatter.diagonal()))
+        ridge = np.diag(_SCATTER_RIDGE * (1 + scatter.diagonal()))
         root = np.linalg.cholesky(scatter + ridge)
         whitened = solve_triangular(root, (points - centre).T, lower=True, check_finite=False)
         distances = np.einsum("ji,ji->i", whitened, whitened)

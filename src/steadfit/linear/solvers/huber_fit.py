@@ -37,6 +37,8 @@ class Settings(NamedTuple):
 
 
 _ROUGH = Settings(1.345, "sklearn", None, 0.0, max_iter=8, tol=0.1)
+#: For `rough_fit`. With ε below 1 this scale falls at every step, and the fit tends to the median.
+NEAR_MEDIAN = Settings(0.5, "sklearn", None, 0.0, max_iter=14, tol=0.1)
 
 
 def fit_huber(data: Data, settings: Settings) -> Solution:
@@ -75,12 +77,12 @@ def fit_huber(data: Data, settings: Settings) -> Solution:
     return Solution(data, rank, *fit, newton.iterations, converged)
 
 
-def rough_fit(rows: Rows) -> Floats:
+def rough_fit(rows: Rows, settings: Settings = _ROUGH) -> Floats:
     """A θ a few steps towards a fit with a narrow threshold: a start for other estimators."""
-    theta = _start(rows, _ROUGH)[0]
+    theta = _start(rows, settings)[0]
     sigma = max(rows.rough_deviation(theta), _LEAST_FIRST_SCALE)
-    newton = Newton(rows, theta, sigma, _ROUGH.max_iter)
-    newton.minimise(_objective(rows, rows.coordinates.terms, _ROUGH), _ROUGH.tol)
+    newton = Newton(rows, theta, sigma, settings.max_iter)
+    newton.minimise(_objective(rows, rows.coordinates.terms, settings), settings.tol)
     return newton.theta
 
 

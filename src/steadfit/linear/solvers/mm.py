@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit.linear.data.rank import condition
 from steadfit.linear.data.rows import Data, Rows
-from steadfit.linear.solvers.fast_s import candidates
+from steadfit.linear.solvers import fast_s, m_s
 from steadfit.linear.solvers.redescending import descend, least_cutoff
 from steadfit.linear.solvers.solution import Solution
 from steadfit.losses import BISQUARE_95, bisquare
@@ -24,12 +24,18 @@ def fit_mm(
     rows, rank = condition(cast("Rows", data), balanced=True)
     first, second = bisquare(S_CUTOFF), bisquare(tuning(efficiency))
     target = max(rows.weight - rank, 0.0) / 2
-    thetas = candidates(rows, target, random) if rank else [np.empty(0)]
-    descents = [descend(rows, first, theta, 1.0, target, max_iter, tol) for theta in thetas]
-    start = min(descents, key=lambda descent: descent.sigma)
+    is_level, quick = m_s.find_levels(rows), rows
+    if np.count_nonzero(is_level) >= m_s.MANY_LEVELS:
+        quick = m_s.sparse_if_quicker(rows, is_level)
+        thetas = m_s.candidates(quick, is_level, target, random)
+    else:
+        thetas = fast_s.candidates(rows, target, random) if rank else [np.empty(0)]
+    descents = [descend(quick, first, theta, 1.0, target, max_iter, tol) for theta in thetas]
+    start = min(descents, key=lambda descent: descent.sigma)._replace(data=rows)
     if start.sigma * S_CUTOFF <= 2 * least_cutoff(rows, start.theta):
         return start._replace(sigma=0.0), start._replace(sigma=0.0, loss=second)
-    return start, descend(rows, second, start.theta, start.sigma, None, max_iter, tol)
+    end = descend(quick, second, start.theta, start.sigma, None, max_iter, tol)
+    return start, end._replace(data=rows)
 
 
 @cache

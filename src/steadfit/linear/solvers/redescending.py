@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from steadfit._base.inputs import Floats
 from steadfit.linear.data.rows import Rows
+from steadfit.linear.solvers.m_scale import m_scale
 from steadfit.linear.solvers.objective import (
     Objective,
     Point,
@@ -15,12 +16,12 @@ from steadfit.linear.solvers.objective import (
     solve_definite,
 )
 from steadfit.linear.solvers.solution import Solution
-from steadfit.linear.solvers.subsamples import m_scale
 from steadfit.losses import BISQUARE_95, Loss
 
 # Root-mean-square moves of the fit, in cut-offs. Newton's method is tried after a step below the
 # first, and its own step stays in the same basin if it is below the second.
 _NEAR, _TRUST_RADIUS = 0.0075, 0.12
+_DAMPINGS = (0.01, 0.1)  # Tried where the loss is nearly flat, and reweighted steps would crawl.
 _RIDGE = 1e-12  # On the diagonal, so that a direction with no row inside stays put.
 _SCALE_TOL = 1e-9  # Newton's method for the scale then leaves only rounding.
 _ROUNDING = 1e-13  # A rise in the cost below this share is none.
@@ -58,11 +59,16 @@ def descend(
     metric = _gram(point)  # The latest reweighted Gram matrix, which measures the steps.
     for iteration in range(1, max_iter + 1 if terms else 0):
         cutoff = point.sigma * loss.threshold
-        step = _newton_step(point, metric, _TRUST_RADIUS * cutoff, rows) if is_newton else None
+        gram, longest = _gram(point), _TRUST_RADIUS * cutoff
+        step = _newton_step(point, [gram], metric, longest, rows) if is_newton else None
+        if step is None and is_newton:
+            metric = _gram(visit(point.theta, point.sigma, False))
+            damped = [gram + damping * (metric - gram) for damping in _DAMPINGS]
+            step = _newton_step(point, damped, metric, longest, rows)
+        elif step is None:
+            metric = gram
         if step is None:
-            point = visit(point.theta, point.sigma, False) if is_newton else point
-            metric, is_newton = _gram(point), False
-            step = -point.sigma * solve_definite(metric, point.gradient)
+            step, is_newton = -point.sigma * solve_definite(metric, point.gradient), False
         length = _length(step, metric, rows)
         typical, noise = rounding_noise(rows, point, metric.diagonal())
         floor = math.sqrt((noise if length > before / 2 else typical) / rows.weight)
@@ -90,7 +96,12 @@ def _length(step: Floats, metric: Floats, rows: Rows) -> float:
     return math.sqrt(max(step @ metric @ step, 0.0) / rows.weight)
 
 
-def _newton_step(point: Point, metric: Floats, longest: float, rows: Rows) -> Floats | None:
-    """Newton's step, if the loss curves upwards and the step is no longer than `longest`."""
-    _, step, failed = lapack.dposv(_gram(point), -point.sigma * point.gradient)
-    return None if failed or _length(step, metric, rows) > longest else np.asarray(step)
+def _newton_step(
+    point: Point, hessians: list[Floats], metric: Floats, longest: float, rows: Rows
+) -> Floats | None:
+    """The step of the first Hessian that curves upwards and goes no further than `longest`."""
+    for hessian in hessians:
+        _, step, failed = lapack.dposv(hessian, -point.sigma * point.gradient)
+        if not failed and _length(step, metric, rows) <= longest:
+            return np.asarray(step)
+    return None

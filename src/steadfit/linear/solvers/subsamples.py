@@ -1,6 +1,7 @@
 """The compiled part of fast-S (Salibian-Barrera and Yohai 2006): many cheap fits to a few rows.
 
-The design is held with one column to a line, padded with zeros as `blocks` expects. A scale s
+Each step is the reweighted one of `objective`, with its scores and sums, on rows that stay in
+cache. They are held with one column to a line, padded with zeros as `blocks` expects. A scale s
 appears as the bisquare's cut-off, c·s.
 """
 
@@ -8,46 +9,18 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, load, load_first, spread, store, total, where
-from steadfit.linear.data.blocks import add_gram, add_products, combine_lines, weights_at
-from steadfit.losses import bisquare_slope, bisquare_value, bisquare_weight
+from steadfit._base.lanes import WIDTH, load, store
+from steadfit._base.products import scratch
+from steadfit.linear.data.blocks import TOTALS, add_gram, add_products, combine_lines, score_rows
+from steadfit.linear.solvers.m_scale import bisquare_sums, m_scale
+from steadfit.losses import BISQUARE
 
-
-@compiled
-def bisquare_sums(residuals: Floats, weights: Floats, cutoff: float) -> tuple[float, float, float]:
-    """Σwχ(u), Σwuψ(u) and the weight beyond the cut-off, for u = r/cutoff."""
-    values = slopes = beyond = spread(0.0)
-    inverse = 1.0 / cutoff
-    for i in range(0, len(residuals), WIDTH):
-        left = len(residuals) - i
-        weight = weights_at(weights, i, left)
-        u = min(abs(load_first(residuals, i, left)) * inverse, 1.0)
-        values += weight * bisquare_value(u)
-        slopes += weight * u * bisquare_slope(u)
-        beyond += where(u < 1.0, 0.0, weight)
-    return total(values), total(slopes), total(beyond)
-
-
-@compiled
-def m_scale(
-    residuals: Floats, weights: Floats, target: float, guess: float, least: float, tol: float
-) -> float:
-    """The cut-off at which Σwχ(r/cutoff) = `target`, or `least` if that is larger.
-
-    The sum is concave in 1/cutoff², so Newton's method in that variable closes in from one side.
-    """
-    if bisquare_sums(residuals, weights, least)[2] <= target * (1 + 1e-12):
-        return least
-    cutoff = guess
-    for _ in range(2000):
-        value, slope, _beyond = bisquare_sums(residuals, weights, cutoff)
-        if np.isnan(value):
-            return np.inf
-        change = min(max((target - value) / (3.0 * slope + 1e-300), -0.9), 1e4)
-        cutoff /= np.sqrt(1.0 + change)
-        if abs(change) <= tol:
-            break
-    return max(cutoff, least)
+_INDEPENDENT = 1e-9  # A row with less than this share in the free directions adds nothing new.
+_DETERMINED = 1e-12  # A pivot below this share of its diagonal is rounding.
+# The scale's accuracy: enough to rank first steps, and then to see whether a step gained.
+_RANKING_TOL, _STEPPING_TOL = 1e-2, 1e-5
+_LEAST_GAIN = 1e-8
+_WIDEST_GUESS = 1e3  # In y's spreads. One wild trial must not spoil the next one's first guess.
 
 
 @inner
@@ -78,7 +51,7 @@ def _through_rows(
         for k in range(left):
             if abs(reach[k]) > abs(reach[pivot]):
                 pivot = k
-        if not abs(reach[pivot]) > 1e-9 * size:
+        if not abs(reach[pivot]) > _INDEPENDENT * size:
             continue
         inverse, left = 1.0 / reach[pivot], left - 1
         reach[pivot] = reach[left]
@@ -107,7 +80,7 @@ def _add_solution(gram: Floats, pull: Floats, theta: Floats) -> None:
             pivot, pull[j] = pivot - factor * gram[k, j], pull[j] - factor * pull[k]
             for column in range(k + 1, j):
                 gram[j, column] -= gram[k, j] * gram[column, k]
-        gram[j, j] = 1.0 / pivot if pivot > 1e-12 * gram[j, j] else 0.0
+        gram[j, j] = 1.0 / pivot if pivot > _DETERMINED * gram[j, j] else 0.0
     for j in range(terms):
         pull[j] *= gram[j, j]
     for j in range(terms - 1, -1, -1):
@@ -134,33 +107,32 @@ def improve(
     If `draws` has a line of row numbers for each, they start from the fits through those rows.
     """
     terms, padded = thetas.shape[1], len(y)
-    residuals, factors = np.zeros(padded), np.zeros(padded)
-    gram, pull = np.zeros((len(lines), len(lines))), np.zeros(terms)
-    free, cutoff, tol = np.zeros((terms + 1, terms)), 1.0, 1e-2 if steps < 2 else 1e-5
+    vectors, factors = scratch(2, padded), scratch(3, padded)
+    gram, free = scratch(len(lines), len(lines)), scratch(terms + 1, terms)
+    fitted, residuals, pull, totals = vectors[0], vectors[1], free[terms], scratch(1, TOTALS)[0]
+    cutoff, tol = 1.0, _RANKING_TOL if steps < 2 else _STEPPING_TOL
     for trial in range(len(thetas)):
         theta, before = thetas[trial], np.inf
         if len(draws):
             _through_rows(lines, y, count, draws[trial], theta, free)
         for step in range(steps + 1):
-            combine_lines(lines, count, theta, residuals)
+            combine_lines(lines, count, theta, fitted)
             for i in range(0, padded, WIDTH):
-                store(residuals, i, load(y, i) - load(residuals, i))
-            cutoff = m_scale(residuals, weights, target, min(cutoff, 1e3), least, tol)
-            if step == steps or not cutoff < before * (1 - 1e-8):
+                store(residuals, i, load(y, i) - load(fitted, i))
+            cutoff = m_scale(residuals, weights, target, min(cutoff, _WIDEST_GUESS), least, tol)
+            if step == steps or not cutoff < before * (1 - _LEAST_GAIN):
                 break
-            before, inverse = cutoff, 1.0 / cutoff
-            for i in range(0, padded, WIDTH):
-                residual = load(residuals, i)
-                factor = load(weights, i) * bisquare_weight(residual * inverse)
-                store(factors, i, factor)
-                store(residuals, i, factor * residual)
+            before = cutoff
+            score_rows(
+                fitted, y, weights, BISQUARE, cutoff, 0.0, 1.0, 1.0, residuals, factors, totals
+            )
             for j in range(terms):
                 pull[j] = 0.0
                 for k in range(j + 1):
                     gram[j, k] = 0.0
-            add_gram(lines, count, factors, gram)
-            add_products(lines, count, residuals, pull)
+            add_gram(lines, count, factors[0], gram)
+            add_products(lines, count, factors[1], pull)
             _add_solution(gram, pull, theta)
         cutoffs[trial] = cutoff
         if cutoff <= least:  # Among exact fits, the one through the most rows is best.
-            cutoffs[trial] *= bisquare_sums(residuals, weights, least)[2] / (target + 1)
+            cutoffs[trial] *= bisquare_sums(residuals, weights, least, least)[2] / (target + 1)
