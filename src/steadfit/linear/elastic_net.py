@@ -95,7 +95,7 @@ class ElasticNet(LinearModel):
         problem, selection = path.problem, tuning.selection
         coordinates = problem.rows.coordinates
         alphas = candidates(path, tuning.alpha) if selection is None else selection.candidates[::-1]
-        thetas = np.array([path.move_to(alpha).copy() for alpha in alphas.tolist()])
+        thetas = np.array([path.move_to(alpha) for alpha in alphas.tolist()])
         slopes = coordinates.coefficients(thetas)[0]
         columns = slopes.any(axis=0).nonzero()[0]
         spreads = (problem.spreads[problem.free :] / coordinates.gain)[columns]

@@ -78,7 +78,7 @@ class Coordinates(NamedTuple):
     def coefficients(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The slopes and the intercept of each row of `thetas`, for X and y as they were given."""
         restored = self.restore(thetas)
-        slopes = np.ascontiguousarray(restored[..., 1:])
+        slopes = restored[..., 1:] + 0.0  # A copy, in which no zero is negative.
         return slopes, restored[..., 0] + self.origin - slopes @ self.centre
 
     def penalty(self, alpha: float) -> Floats:

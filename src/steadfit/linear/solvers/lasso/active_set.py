@@ -55,7 +55,7 @@ def _admit(terms: Floats, signs: Floats, active: Integers, size: int, most: int,
         worst, found = tol, -1
         for j in range(len(signs)):
             excess = abs(terms[GRADIENT, j]) - terms[L1, j]
-            if not signs[j] and excess > worst * terms[NORM, j]:
+            if not signs[j] and excess > worst * terms[NORM, j] > 0:
                 worst, found = excess / terms[NORM, j], j
         if found < 0:
             break

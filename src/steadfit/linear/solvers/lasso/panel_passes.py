@@ -11,7 +11,7 @@ from steadfit._base.inputs import Floats
 from steadfit._base.jit import inner
 from steadfit._base.lanes import WIDTH, Lanes, bits, load, spread, store, total, where
 from steadfit._base.outliers import EPSILON
-from steadfit.linear.data.blocks import BLOCK, add_products, combine_lines, residual_of
+from steadfit.linear.data.blocks import BLOCK, add_products, combine_lines
 from steadfit.losses import huber_slope
 
 Y, WEIGHT, FIT, CHANGE, COUNTED = range(5)
@@ -24,7 +24,7 @@ _PROBES = 300  # Enough to gallop to any length and then bisect down to rounding
 def _residuals(rows: Floats, i: int, length: float) -> Lanes:
     line = rows.shape[1]
     fit = load(rows, FIT * line + i) + length * load(rows, CHANGE * line + i)
-    return residual_of(load(rows, Y * line + i), fit)
+    return load(rows, Y * line + i) - fit
 
 
 @inner
@@ -104,17 +104,17 @@ def advance(
 ) -> tuple[int, float, float, float]:
     """Move the fit by `length`, and list in `crossed` the rows that came inside δ or left.
 
-    Returns how many did, how many are inside, Σwψ², and Σwy² over those inside with a residual.
+    Returns how many did, how many are inside, Σwψ², and Σwy² over those.
     """
     line, found = rows.shape[1], 0
     inside = scores = squares = spread(0.0)
     for i in range(0, count, WIDTH):
         fit = load(rows, FIT * line + i) + length * load(rows, CHANGE * line + i)
         y, weight = load(rows, Y * line + i), load(rows, WEIGHT * line + i)
-        residual = residual_of(y, fit)
+        residual = y - fit
         held, psi = where(abs(residual) < delta, weight, 0.0), huber_slope(residual, delta)
         inside, scores = inside + where(held > 0.0, 1.0, 0.0), scores + weight * psi * psi
-        squares += where(residual == 0.0, 0.0, held * y * y)
+        squares += held * y * y
         lanes = bits(abs(held - load(rows, COUNTED * line + i)) > 0.0)
         store(rows, FIT * line + i, fit)
         store(rows, COUNTED * line + i, held)

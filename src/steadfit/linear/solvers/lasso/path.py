@@ -4,6 +4,7 @@ A fit works on a working set: the non-zero coefficients and the zeros nearest to
 gradient of all the others is then checked, and the set grows until none of them would move.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,9 @@ _CANDIDATES, _CANDIDATE_SHARE = 32, 0.25  # The zeros in a working set, beside t
 _PANEL_VALUES = 1 << 22  # Columns of a sparse X are made dense up to this size,
 _PANEL_FILL = 8  # or to this many times its entries.
 _CALL_VALUES = 1 << 28  # The most that one compiled call reads, so that Ctrl-C is seen.
+# In y's spreads, or in δ if that is larger. A y beyond this pulls no harder for lying further, and
+# from here its residual still has six digits if a column of its own takes the fit all the way.
+_FARTHEST = 1e9
 _EXTREME = 1e150  # A penalty or a δ beyond this acts as infinity, and its products stay finite.
 
 
@@ -91,7 +95,9 @@ class Path:
         self._delta = min(max(delta / rows.coordinates.noise_unit, 1 / _EXTREME), _EXTREME)
         self._rows = np.zeros((5, -(-rows.count // BLOCK) * BLOCK))
         self._y, self._weights, self._fit = (self._rows[k, : rows.count] for k in (Y, WEIGHT, FIT))
-        self._y[:], self._weights[:] = rows.y, weights
+        farthest = _FARTHEST * max(self._delta, 1.0)
+        self._y[:], self._weights[:] = rows.y.clip(-farthest, farthest), weights
+        self._clipped = ((self._y != rows.y) & (weights > 0)).nonzero()[0]
         self.theta = np.zeros(len(problem.norms))
         self._panel: Floats | None = None
         self._gradient = rows.products(-self._scores())
@@ -111,12 +117,19 @@ class Path:
         return float(pulls.max(initial=0.0)) * coordinates.unit * coordinates.precision
 
     def move_to(self, alpha: float) -> Floats:
-        """Fit at `alpha`, and return θ, which the next fit overwrites."""
-        (l1, l2), problem = self.problem.penalties(alpha), self.problem
-        if problem.is_whole:
-            self._minimise(l1, l2)
-            return self.theta
-        is_solved = False
+        """Fit at `alpha`, and return θ."""
+        solve = self._minimise if self.problem.is_whole else self._screen_and_minimise
+        solve(*self.problem.penalties(alpha))
+        theta, far = self.theta.copy(), self._clipped
+        if len(far) and len(far := far[np.abs(self.residuals[far]) < self._delta]):
+            # The huge coefficients that have followed these rows go the rest of the way.
+            rows, sizes = self.problem.rows, np.abs(theta) * self.problem.norms
+            huge, rest = sizes > sizes.max() / math.sqrt(_FARTHEST), rows.y[far] - self._y[far]
+            theta[huge] += np.linalg.lstsq(rows.design(far)[:, huge], rest)[0]
+        return theta
+
+    def _screen_and_minimise(self, l1: Floats, l2: Floats) -> None:
+        problem, is_solved = self.problem, False
         while True:
             # How far each gradient is beyond its penalty. The working set's have been dealt with.
             excess = (np.abs(self._gradient) - l1) / np.where(problem.norms, problem.norms, np.inf)
@@ -125,7 +138,7 @@ class Path:
             is_moving = excess > _TOL * np.abs(self._scores()).sum()
             is_moving[self._terms] = False
             if is_solved and not (is_moving.any() and self.converged):
-                return self.theta
+                return
             if is_moving.any():
                 if is_solved:  # Within one α the set only grows, so the search must end.
                     is_kept[self._terms] = True

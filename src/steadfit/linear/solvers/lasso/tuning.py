@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.outliers import NORMAL_MEDIAN, robust_deviation
+from steadfit._base.outliers import NORMAL_MEDIAN, SLACK, robust_deviation
 from steadfit._base.selection import Selection
 from steadfit._base.threads import map_chunks
 from steadfit.linear.solvers.lasso.folds import Folds, make_folds
@@ -86,7 +86,9 @@ def _scale_of_y(problem: Problem) -> tuple[float, bool]:
     """Its MAD, and whether that had to leave out a value that fills most of it."""
     rows = problem.rows
     weights = rows.weigh(np.ones(rows.count))
-    distances = rows.target - np.quantile(rows.target, 0.5, weights=weights, method="inverted_cdf")
+    halves = [0.5 - SLACK, 0.5 + SLACK]
+    lower, upper = np.quantile(rows.target, halves, weights=weights, method="inverted_cdf")
+    distances = rows.target - (lower / 2 + upper / 2)
     if rows.multipliers is not None:
         distances *= rows.multipliers * math.sqrt(rows.coordinates.precision)
     if scale := robust_deviation(distances, rows.weights):
