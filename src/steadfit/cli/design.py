@@ -1,7 +1,7 @@
 """Chooses the columns of a file, and reads them for a formula."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -67,7 +67,7 @@ class Choice:
     def columns(self) -> Columns:
         """All that was read, with the file's row numbers."""
         return Columns(
-            pl.DataFrame(self._labels | self._read), self._table.row_numbers, self._table.name
+            pl.DataFrame(self._labels | self._read), _row_numbers(self._table), self._table.name
         )
 
     @property
@@ -125,6 +125,13 @@ def build_design(table: Table, y: str, x: Sequence[str]) -> Arrays:
         table.note(note)
     narrow(table, built.rows)
     return Arrays(*built[:4])
+
+
+def _row_numbers(table: Table) -> Any:
+    """As a range where they run on, which spares a large table one array."""
+    numbers = table.row_numbers
+    run = range(int(numbers[0]), int(numbers[-1]) + 1)
+    return run if len(run) == len(numbers) else numbers
 
 
 def narrow(table: Table, rows: Integers) -> None:
