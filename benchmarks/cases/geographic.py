@@ -2,15 +2,15 @@
 
 import io
 from contextlib import redirect_stderr
+from functools import partial
 
 import numpy as np
 
 import steadfit
 from benchmarks.harness import Case, duration, figure, gap, peak_bytes, require
 
-# Each chooses its own spans, by its own criterion, so the estimates are close and not equal.
-OTHER_SPAN = 0.2
-WORSE_THAN_MGWR = 0.1  # The share by which our error may exceed its error, against the truth.
+# Each chooses its own spans, by its own rules, so both are held to the true coefficients.
+WORSE_THAN_MGWR = 0.1  # The share by which our error may exceed its error.
 
 
 def cases():
@@ -38,7 +38,7 @@ def fitted(X, y, **settings):
 
 
 def race(run, ours, theirs, truth, target):
-    """Both estimates must be near each other, and ours as near the truth as mgwr's."""
+    """`theirs` takes mgwr's number of jobs, of which one is at times the faster."""
     errors = {}
 
     def scored(name, contender):
@@ -50,8 +50,9 @@ def race(run, ours, theirs, truth, target):
 
         return call
 
-    rivals = {"mgwr, both cores": scored("mgwr", theirs)}
-    row = run.race(scored("ours", ours), rivals, target=target, within=OTHER_SPAN)
+    jobs = {"mgwr, one core": 1} | ({} if run.check else {"mgwr, all cores": -1})
+    rivals = {name: scored("mgwr", partial(theirs, count)) for name, count in jobs.items()}
+    row = run.race(scored("ours", ours), rivals, target=target)
     require(errors["ours"] / errors["mgwr"] - 1, WORSE_THAN_MGWR)
     return row
 
@@ -61,9 +62,9 @@ def single(run):
     from mgwr.sel_bw import Sel_BW
 
     X, y, truth = surfaces(run.size(5000, 600), 3)
-    data, jobs = (X[:, :2], y[:, None], X[:, 2:]), 1 if run.check else -1
+    data = X[:, :2], y[:, None], X[:, 2:]
 
-    def theirs():
+    def theirs(jobs):
         neighbours = Sel_BW(*data, n_jobs=jobs).search()
         fit = GWR(*data, neighbours, n_jobs=jobs).fit()
         answers[:] = neighbours, fit.params, fit.bse
@@ -81,7 +82,7 @@ def multiscale(run, with_errors=False):
     from mgwr.sel_bw import Sel_BW
 
     X, y, truth = surfaces(run.size(800, 300), 2)
-    data, jobs = (X[:, :2], y[:, None], X[:, 2:]), 1 if run.check else -1
+    data = X[:, :2], y[:, None], X[:, 2:]
 
     def ours():
         model = fitted(X, y, multiscale=True)
@@ -89,7 +90,7 @@ def multiscale(run, with_errors=False):
             return model.coefficients(method="classical").fit
         return model.coefficients_at(X[:, :2])
 
-    def theirs():
+    def theirs(jobs):
         search = Sel_BW(*data, multi=True, n_jobs=jobs)
         search.search()
         return MGWR(*data, search, n_jobs=jobs).fit().params if with_errors else search.params

@@ -74,6 +74,14 @@ def test_many_series_through_the_filter_equal_statsmodels():
         assert_allclose(ours, STL(y, 12).fit().seasonal, atol=1e-9)
 
 
+def test_a_series_long_enough_for_threads_and_a_matrix_in_blocks():
+    y = series(17_000, 3, outliers=0.02)
+    ours = stl(y, 3, robust=True, inner_iter=1, outer_iter=1)
+    assert_equal_parts(ours, STL(y, 3, robust=True).fit(1, 1), 1e-6)
+    Y = np.random.default_rng(0).normal(size=(48, 3000))
+    assert_allclose(stl(Y, 4).trend[:, -1], STL(Y[:, -1], 4).fit().trend, atol=1e-9)
+
+
 def test_missing_values_are_fitted_through():
     y = series(150, 6)
     y[[0, 7, 40, 41, 42, 43, 90, 96, 149]] = np.nan

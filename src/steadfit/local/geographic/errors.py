@@ -18,8 +18,8 @@ from steadfit.local.noise import Noise
 METHODS = ("adaptive", "classical")
 
 _REFITS = 2
-# The refits are smoothed too, so they find only part of the bias. In simulations with domes, waves
-# and narrow peaks, this multiple gave each coefficient a coverage of 93% or more.
+# The refits are smoothed too, so they find only part of the bias. In simulations with domes, waves,
+# peaks and steps, this multiple gave each coefficient's 95% intervals a coverage of 90% or more.
 _BIAS_MULTIPLE = 1.75
 _CHUNK_CELLS = 1 << 22  # Products of biases that are held at once.
 

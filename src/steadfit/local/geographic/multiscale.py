@@ -142,7 +142,7 @@ class Multiscale(Surfaces):
                 f"has {rows:,}. Its estimates and predictions have no limit."
             )
         identity = np.eye(rows)
-        inverses: list[Floats] = []
+        inverses: list[np.ndarray] = []
         with progress("Finding the standard errors", 2 * terms) as advance:
             for term, sites in zip(self.terms, self._sites, strict=True):
                 smooth = term.with_y(identity).fit(sites).fit.T

@@ -11,6 +11,7 @@ import numpy as np
 
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.order import median_abs
+from steadfit._base.progress import progress
 from steadfit.local.seasonal.filters import Filter, Smooth, cut_for
 from steadfit.local.seasonal.loess import Loess, Window
 from steadfit.local.seasonal.settings import Season
@@ -32,10 +33,13 @@ class Parts(NamedTuple):
 
 def decompose(y: Floats, seasons: Sequence[Season], rounds: int) -> Parts:
     """Split series in which NaN is missing. Several seasons are fitted in turn, `rounds` times."""
-    size = max(1, _BLOCK // y.shape[1])
-    if len(y) <= size:
+    if y.size <= _BLOCK:
         return _decompose(y, seasons, rounds)
-    blocks = [_decompose(y[i : i + size], seasons, rounds) for i in range(0, len(y), size)]
+    size, blocks = max(1, _BLOCK // y.shape[1]), []
+    with progress("Decomposing", -(-len(y) // size) if len(y) > size else None) as advance:
+        for start in range(0, len(y), size):
+            blocks.append(_decompose(y[start : start + size], seasons, rounds))
+            advance()
     return Parts(*(np.concatenate(part, axis=-2) for part in zip(*blocks, strict=True)))
 
 
