@@ -46,8 +46,14 @@ class Guides(NamedTuple):
     starts: Integers  #: Each cell's first row.
     weights: Floats  #: Each cell's weight,
     counts: Floats  #: and the number of equal rows that would be worth as much.
+    shares: Floats  #: Below 1 where tied rows share an error, which their number cannot remove.
     middle: Fitted
     spread: Blend  #: Of the logarithm of the residuals' size.
+
+    @property
+    def votes(self) -> Floats:
+        """The cells' weights in a curve."""
+        return self.weights * self.shares
 
     def means(self, values: Floats | Booleans) -> Floats:
         """Each cell's mean of values that belong to the rows."""
@@ -62,20 +68,22 @@ class Guides(NamedTuple):
     def average(self, means: Floats, variance: float, degrees: slice) -> Blend:
         """The curve of cells' means, for rows whose values all have this variance."""
         variances = variance * self.middle.correlation.long_run / self.counts
-        return blend(self.middle.ladder, means, self.weights, variances, INDEPENDENT, degrees)
+        return blend(self.middle.ladder, means, self.votes, variances, INDEPENDENT, degrees)
 
 
 def find_guides(rows: Rows, settings: Settings) -> Guides:
     """The guides, for a y of size 1 or so. A precision weights a row's loss by its square root."""
     settings = settings._replace(family=GAUSSIAN, degrees=_CHOSEN)
     middle = fit_series(pool_ties(*follow_bulk(rows, settings)), settings)
-    counts = middle.cells.rows
-    starts, weights = (counts.cumsum() - counts).astype(np.int64), counts
+    weights = precisions = middle.cells.rows
+    starts = (weights.cumsum() - weights).astype(np.int64)
     if rows.weights is not None:
-        weights = np.add.reduceat(np.sqrt(rows.weights), starts)
-        counts = weights**2 / np.add.reduceat(rows.weights, starts)
+        precisions = np.add.reduceat(rows.weights, starts)
         rows = rows._replace(weights=np.sqrt(rows.weights))
-    guides = Guides(rows, starts, weights, counts, middle, middle.blend)
+        weights = np.add.reduceat(np.asarray(rows.weights), starts)
+    shares = middle.cells.weights / precisions
+    counts = shares * weights**2 / precisions
+    guides = Guides(rows, starts, weights, counts, shares, middle, middle.blend)
 
     # Logarithms find the spread over any range, and a step of scoring then makes it efficient.
     sizes = np.maximum(np.abs(rows.y - middle.mean_at(rows.x)), _ROUNDING)
@@ -103,8 +111,9 @@ def fit_quantile(guides: Guides, quantile: float, settings: Settings, span: floa
         average = own._replace(
             stderr=np.hypot(own.stderr, bias), slope_stderr=np.hypot(own.slope_stderr, tilt)
         )
+    correlation = scoring.correlation._replace(is_found=middle.correlation.is_found)
     noise = Noise(middle.noise.variances, 4 * scoring.half * len(guides.rows.y))
-    return Fitted(middle.cells, ladder, average, GAUSSIAN, noise, scoring.correlation)
+    return Fitted(middle.cells, ladder, average, GAUSSIAN, noise, correlation)
 
 
 class _Scoring:
@@ -147,7 +156,7 @@ class _Scoring:
 
     def settle(self, curve: Floats, ladder: Ladder, degrees: slice, prior: Floats | None) -> Blend:
         """From `curve` at the cells to the quantile's curve."""
-        guides, quantile = self.guides, self.quantile
+        guides, quantile, middle = self.guides, self.quantile, self.guides.middle
         sparsity: Floats
         for attempt, share in enumerate(_STEPS):
             residuals = guides.rows.y - guides.at_rows(curve)
@@ -155,11 +164,11 @@ class _Scoring:
                 sparsity = self._sparsity(residuals)
             response = curve + sparsity * (quantile - guides.means(residuals < 0))
             variances = quantile * (1 - quantile) * sparsity**2 / guides.counts
-            if attempt in _REMEASURED and guides.middle.correlation.is_found:
-                cells = guides.middle.cells._replace(y=response)
+            if attempt in _REMEASURED and middle.correlation.long_run > 1:
+                cells = middle.cells._replace(y=response)
                 self.correlation = find_correlation(cells, variances, "ar1")
             guided = np.zeros((3, 1)) if prior is None else self._mix(response, variances, prior)
-            weights = guides.weights / sparsity
+            weights = guides.votes / sparsity
             rest = blend(
                 ladder, response - guided[0], weights, variances, self.correlation, degrees
             )
