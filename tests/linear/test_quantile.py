@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import d2_pinball_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steadfit
 from steadfit import QuantileRegressor
@@ -244,3 +245,8 @@ def test_what_needs_one_quantile_says_so():
             call()
     with pytest.raises(ValueError, match=r"quantile=\[0.025, 0.975\]"):
         model.predict_interval(X, kind="prediction")
+
+
+@parametrize_with_checks([QuantileRegressor()])
+def test_the_estimator_checks(estimator, check):
+    check(estimator)
