@@ -51,5 +51,7 @@ def _fit(features: int) -> None:
     from steadfit.local.model import Local
 
     X = np.random.default_rng(0).normal(size=(_ROWS, min(features, _MOST_FEATURES)))
-    X[:, 1:2] = X[:, 1:2] > 1.5  # A rare dummy is constant in some neighbourhoods, which need QR.
-    Local().fit(X, np.sin(X[:, 0]) + X[::-1, 0]).predict(X[:10])
+    y = np.sin(X[:, 0]) + X[::-1, 0]
+    # The second fit has too few neighbours, and so takes the path for awkward neighbourhoods.
+    for model in (Local(), Local(span=3 / _ROWS)):
+        model.fit(X, y).predict(X[:10] + 0.1)
