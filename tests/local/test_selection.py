@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from naive import Naive
+from scipy.signal import lfilter
 
 from steadfit import LocalRegressor, lowess
+from steadfit.local.smoother import Smoother
 
 
 def wave(seed, rows=300, features=1):
@@ -81,12 +83,54 @@ def test_rows_that_agree_by_chance_are_not_copies():
     assert rmse(fits, chance) < 0.04
 
 
-@pytest.mark.parametrize(("rows", "features"), [(100_000, 1), (6000, 2)])
-def test_large_data_is_scored_on_a_sample(rows, features):
+@pytest.mark.parametrize(("rows", "features", "sample"), [(100_000, 1, 40_000), (6000, 2, 2000)])
+def test_large_data_is_scored_on_a_sample(rows, features, sample, monkeypatch):
+    scored, sites_at = [], Smoother.sites_at
+
+    def spy(self, index, *rest):
+        scored.append(index)
+        return sites_at(self, index, *rest)
+
+    monkeypatch.setattr(Smoother, "sites_at", spy)
     X, y, truth = wave(3, rows, features)
-    assert (
-        rmse(LocalRegressor().fit(X, y).predict(X[:500]), truth[:500]) < 0.06 / (3 - features) ** 2
-    )
+    model = LocalRegressor().fit(X, y)
+    assert {len(np.unique(index)) for index in scored} == {sample}
+    assert np.diff(scored[0]).max() <= 3  # It is spread over all of the rows.
+    assert model.selection_.scores.min() == pytest.approx(0.3**2, rel=0.1)
+    assert rmse(model.predict(X[:500]), truth[:500]) < 0.06 / (3 - features) ** 2
+
+
+@pytest.mark.parametrize("options", [{}, {"bandwidth": "auto", "kernel": "gaussian"}])
+def test_serial_correlation_is_not_taken_for_signal(options):
+    rng, x = np.random.default_rng(0), np.linspace(0, 3, 300)
+    held, errors = [], []
+    for _ in range(10):
+        y = np.sin(3 * x) + lfilter([0.24], [1, -0.6], rng.normal(size=300))
+        band = LocalRegressor(**options).fit(x[:, None], y).predict_interval(x[:, None])
+        naive = LocalRegressor(correlation=None, **options).fit(x[:, None], y).predict(x[:, None])
+        held.append((band.lower <= np.sin(3 * x)) & (np.sin(3 * x) <= band.upper))
+        fits = band.fit, lowess(x, y, span="auto"), naive
+        errors.append([rmse(fit, np.sin(3 * x)) for fit in fits])
+    assert np.mean(held) >= 0.9
+    assert np.mean(errors, axis=0)[:2].max() < 0.75 * np.mean(errors, axis=0)[2]
+
+
+def test_assumed_correlation_needs_one_feature():
+    with pytest.raises(ValueError, match="one feature"):
+        LocalRegressor(correlation="ar1").fit(*wave(0, 50, 2)[:2])
+
+
+def test_few_distinct_x_make_no_steps():
+    rng = np.random.default_rng(0)
+    x, at = rng.integers(0, 6, 3000), np.linspace(0, 5, 501)
+    curve = lowess(x, np.sin(x) + 0.1 * rng.normal(size=3000), span="auto", at=at)
+    assert np.abs(np.diff(curve)).max() < 0.05
+    assert np.abs(curve - np.sin(at)).max() < 0.15
+
+
+def test_a_learned_metric_needs_room_to_act():
+    with pytest.raises(ValueError, match=r"learned.*bandwidth"):
+        LocalRegressor(metric="learned", bandwidth=0.3).fit(*wave(0, 50, 2)[:2])
 
 
 def test_an_exact_line_gets_the_widest_span():

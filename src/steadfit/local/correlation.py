@@ -72,7 +72,7 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     count = len(cells.x)
     if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
         return INDEPENDENT
-    if setting == "auto" and _is_too_smooth(cells, variances):
+    if setting == "auto" and is_smooth(cells.x, cells.y, 1 / variances):
         return INDEPENDENT
     variances = np.maximum(
         variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights
@@ -108,13 +108,12 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     return Correlation(of_cell, float(np.exp(centre)), freedom, True, is_serial)
 
 
-def _is_too_smooth(cells: Cells, variances: Floats) -> bool:
-    """Whether y is smoother than any AR(1) noise, so that what the filter would find is curve.
+def is_smooth(x: Floats, y: Floats, precisions: Floats) -> bool:
+    """Whether y is smoother than any AR(1) noise, so that its wiggles are curve.
 
     From each cell to every third, second differences grow at most threefold in variance for such
     noise, and 81-fold for a smooth curve. Quantiles keep one narrow peak from deciding.
     """
-    x, y, precisions = cells.x, cells.y, 1 / variances
     thirds = [pseudo_squares(x[i::3], y[i::3], precisions[i::3]) for i in range(3)]
     wide, near = np.quantile(
         [np.concatenate(thirds), pseudo_squares(x, y, precisions)], 0.7, axis=1

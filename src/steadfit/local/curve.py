@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.errors import TooFewRowsError
+from steadfit._base.errors import InputError, TooFewRowsError
 from steadfit._base.inputs import Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
 from steadfit._base.order import gather
@@ -19,13 +19,16 @@ from steadfit._base.text import count
 from steadfit.local.averaged import notes
 from steadfit.local.averaged.cleaning import Rows, follow_bulk, without_gross
 from steadfit.local.averaged.fitting import Settings, fit_series
-from steadfit.local.averaged.reading import Given, Reading, read_average, read_span
+from steadfit.local.averaged.reading import DRAWN, Given, Reading, read_average, read_span
+from steadfit.local.averaged.seasons import cycle_means, too_fast
 from steadfit.local.correlation import CORRELATIONS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
 from steadfit.local.series import in_order, pool_ties
 
 _FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
 _LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.
+_POINTS_PER_CYCLE = 4  # Read at fewer, a cycle would show as a false, slower one.
+_FARTHEST = 2.0**200  # From the other y, in their spreads. Its fourth power is still a float.
 _NO_ROWS: Integers = np.empty(0, np.int64)
 
 
@@ -95,7 +98,15 @@ def mean_curve(
     elif robust:
         settings = settings._replace(family=link or GAUSSIAN)
         rows = follow_bulk(rows, settings)
+    if max(rows.y.max(), -rows.y.min()) >= _FARTHEST:
+        largest = y[np.abs(y).argmax()]
+        raise InputError(f"y holds {largest:g}, too far from its other values to be averaged in.")
     series = pool_ties(*rows)
+    most_cycles = max(len(at), DRAWN) / _POINTS_PER_CYCLE
+    is_open = span is None and period is None and len(at) < len(series.x)
+    while is_open and (season := too_fast(series, most_cycles)):
+        series = cycle_means(series, season)
+        said.append(notes.averaged_away(season))
     fitted = fit_series(series, settings)
 
     if span is None:
@@ -154,7 +165,8 @@ def prepare(
     link, bounds = _families(y, family)
     (origin, unit), length = _units(y, bounds), _power_of_two(x[-1] / 2 - x[0] / 2)
     start = x[len(x) // 2]
-    rows = Rows((x - start) / length, (y - origin) / unit, weights)
+    y = (y - origin).clip(-_FARTHEST * unit, _FARTHEST * unit) / unit
+    rows = Rows((x - start) / length, y, weights)
     degrees = slice(1, 3) if degree is None else slice(int(degree), int(degree) + 1)
     settings = Settings(link, degrees, correlation, period and period / length)
     return Prepared(order, rows, (at - start) / length, settings, bounds, origin, unit, length)

@@ -14,9 +14,9 @@ _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least ri
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
 #: over the radius squared, at degrees 0, 1 and 2.
 _STEEPNESS = np.array([3.17, 3.17, 8.97])
-#: The band weights the candidates by this power of their leverage too, and so overstates the
-#: variance. These factors bring simulated coverage back to its level, for the curve and the slope.
-_TILT, _BIAS, _SLOPE_BIAS = 3, 0.9, 0.85
+#: Leaning to local candidates overstates the errors. These factors bring simulated coverage back
+#: to its level, for the curve and for its slope.
+_CURVE_FACTOR, _SLOPE_FACTOR = 0.92, 0.75
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
 _RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
 
@@ -102,10 +102,12 @@ def blend(
 
 
 def missed_features(scores: Floats) -> Integers:
-    """Where three standardised residuals in a row lie far to one side of a curve."""
+    """Where three standardised residuals in a row lie far to one side, or five lie fairly far."""
     far = np.flatnonzero(np.abs(scores[1:-1]) > _MISSED) + 1
-    sign = np.sign(scores[far])
-    return far[np.minimum(sign * scores[far - 1], sign * scores[far + 1]) > _MISSED]
+    around = scores.take(far[:, None] + np.arange(-2, 3), mode="clip") * np.sign(scores[far, None])
+    is_tall = around[:, 1:4].min(axis=1) > _MISSED
+    is_broad = (around.min(axis=1) > _MISSED / 2) & (around.mean(axis=1) > _MISSED * 0.9)
+    return far[is_tall | is_broad]
 
 
 def _errors(
@@ -113,9 +115,12 @@ def _errors(
 ) -> tuple[Floats, Floats]:
     """Root mean squared errors of the curve and of its slope.
 
-    They lean to the more local candidates, whose departures from the curve show its bias.
+    They lean to the more local candidates, whose departures from the curve show its bias: each
+    rung is given the next one's share too, and is weighted by its degrees of freedom.
     """
-    wary = shares * tried.leverage.sum(axis=1, keepdims=True) ** _TILT
+    wary = shares.reshape(-1, *ladder.radii.shape).copy()
+    wary[:, :-1] += wary[:, 1:]
+    wary = wary.reshape(shares.shape) * tried.leverage.sum(axis=1, keepdims=True)
     wary /= wary.sum(axis=0)
     departures = tried.fits - curve
     tilts = np.gradient(departures, ladder.x, axis=1)
@@ -126,4 +131,4 @@ def _errors(
     reach = _RIPPLE * np.exp((wary * np.log(tried.radii)).sum(axis=0))
     sums = ladder.nearby(np.vstack([ratios, np.ones(len(curve))]), reach)
     stderr, slope_stderr = np.sqrt(sums[:2] / sums[2] * np.exp(even))
-    return _BIAS * stderr, _SLOPE_BIAS * slope_stderr
+    return _CURVE_FACTOR * stderr, _SLOPE_FACTOR * slope_stderr

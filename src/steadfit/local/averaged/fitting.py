@@ -4,22 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
-from steadfit.local.averaged.blend import Blend, blend, missed_features
+from steadfit._base.inputs import Floats
+from steadfit.local.averaged.blend import Blend, blend
 from steadfit.local.averaged.hermite import Hermite
 from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
 from steadfit.local.averaged.noise import Noise, local_noise
+from steadfit.local.averaged.resolution import hidden_size, is_blurred, narrow_features, scores_of
 from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlation
 from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from steadfit.local.series import Cells, Series, Squares, pool_cells, squares_of
 
-#: Numbers of cells. The next is taken while the curve wants the narrowest windows that one allows.
-_RESOLUTIONS = (400, 3200, 25_600)
-_COARSE = 0.2  # The leverage of a cell above which its width blurs the curve.
-_FEW_CELLS = 12  # So many may be too coarse, since those at the ends always have high leverage.
-_LOUDEST = 4.0  # In looking for narrow features, the noise's greatest multiple of its median.
-_RARER = 1.4  # Points are so many more than cells that they must lie this much farther off.
-_MOST_DETAILS = 20
+_CELLS, _FINER = 400, 8  # The first number of cells, and the factor by which it grows.
+_MOST_CELLS = 25_600  # The candidates then take some 100 MB.
 _REFITTED = 20_000  # Among more points, the curve's bends add nothing to pseudo-residuals.
 _ROUNDS, _SETTLED = 12, 0.3  # Scoring stops when no cell moves by this many standard errors.
 _ROUNDING = 1e-24  # The least variance, for y of size 1.
@@ -66,6 +62,11 @@ class Fitted(NamedTuple):
         held = below[line.searchsorted(x + radii)] - below[line.searchsorted(x - radii)]
         return min(float(held @ rows / rows.sum() ** 2), 1.0), degree
 
+    @property
+    def variances(self) -> Floats:
+        """The variance of a row of weight 1 at each cell, on the scale of y."""
+        return self.noise.variances * self.family.variance(self.family.mean(self.blend.eta))
+
     def mean_at(self, x: Floats) -> Floats:
         """μ at sorted x, quickly: where the cells pool many points, lines between them serve."""
         if len(x) <= _REFITTED:
@@ -76,33 +77,26 @@ class Fitted(NamedTuple):
 
 def fit_series(series: Series, settings: Settings) -> Fitted:
     """The averaged curve of a series whose y are of size 1 or so."""
-    for size in _RESOLUTIONS:
+    size = _CELLS
+    while True:
         cells = pool_cells(series, size)
         fitted = _fit_cells(series, cells, build_ladder(cells, settings.period), settings)
-        is_pooled = cells.points > 1
-        if np.count_nonzero(fitted.blend.leverage[is_pooled] > _COARSE) <= _FEW_CELLS:
+        if cells.points.max() == 1:
+            return fitted
+        scores = scores_of(series, cells, fitted.mean_at(series.x), fitted.variances, fitted.family)
+        finer = (
+            _FINER * size if is_blurred(cells, fitted.blend) else hidden_size(series, scores, size)
+        )
+        if size >= _MOST_CELLS or not finer:
             break
-    if is_pooled.any() and fitted.family != BINOMIAL and len(details := _details(series, fitted)):
+        size = min(finer, _MOST_CELLS)
+    if fitted.family != BINOMIAL and len(details := narrow_features(scores, fitted.correlation)):
         cells = pool_cells(series, size, details)
         ladder = build_ladder(cells, settings.period, to_points=True)
+        if not fitted.correlation.is_found:  # Cells of such unequal sizes are poor evidence.
+            settings = settings._replace(correlation=None)
         fitted = _fit_cells(series, cells, ladder, settings)
     return fitted
-
-
-def _details(series: Series, fitted: Fitted) -> Integers:
-    """A point in each of the features that are too narrow for the cells, if they are few."""
-    family, cells = fitted.family, fitted.cells
-    noise = fitted.noise.variances
-    if family == GAUSSIAN:  # A feature adds to the noise that is measured around it.
-        noise = np.minimum(noise, _LOUDEST * np.median(noise))
-    noise = noise * family.variance(family.mean(fitted.blend.eta)) * fitted.correlation.long_run
-    scores = series.y - fitted.mean_at(series.x)
-    scores *= np.sqrt(series.weights / noise.repeat(cells.points.astype(np.int64)))
-    points = missed_features(scores / _RARER)
-    runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
-    if not len(points) or len(runs) > _MOST_DETAILS:
-        return points[:0]
-    return np.array([run[np.abs(scores[run]).argmax()] for run in runs])
 
 
 def first_fit(

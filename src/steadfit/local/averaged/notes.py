@@ -5,13 +5,12 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.text import count, listing
 from steadfit.local.averaged.fitting import Fitted
+from steadfit.local.averaged.seasons import Season, find_season
 from steadfit.local.families import LINK_NOTES
 from steadfit.local.series import Series
 
 NOT_ROBUST = "y has two values, so no row is an outlier: robust=True was not applied."
-_FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
-_CYCLE_SHARE = 0.25  # Of the variance about the trend, in one frequency.
-_MOST_STEPS = 1 << 16  # Of the series, in which a season is looked for.
+_MOST_STEPS = 1 << 16  # Of the series, from which the correlation is quoted.
 _NARROWEST_LEVERAGE = 0.5  # The mean weight of a cell in its own fit, near the lowest rung.
 _LINE_FREEDOM = 3.0  # A line has 2, and the narrower candidates always add a little.
 _FEWEST_FOR_EDGES = 20  # Among fewer x, the search is so short that every choice is near an edge.
@@ -32,6 +31,15 @@ def set_aside(values: Floats) -> list[str]:
     return [f"{count(len(values), 'row')} {were} ({among} {shown}). robust=False keeps every row."]
 
 
+def averaged_away(season: Season) -> str:
+    """The note on a cycle that is too fine to draw."""
+    return (
+        f"y has a seasonal pattern that repeats about every {season.steps:.3g} steps of x, too "
+        "fast for the points where the curve is read. So the curve is the mean over each cycle: "
+        "stl would separate the two, and reading it at every x follows the cycle."
+    )
+
+
 def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
     """The notes on the link, the correlation, the search and a season."""
     said = [LINK_NOTES[fitted.family]] if fitted.family in LINK_NOTES else []
@@ -50,9 +58,9 @@ def describe(series: Series, fitted: Fitted, is_chosen: bool) -> list[str]:
                 "The narrowest span in the search fits best: the curve follows y at almost every "
                 "x, and finer detail may be missing."
             )
-    if fitted.ladder.period is None and (steps := _season(series)):
+    if fitted.ladder.period is None and (season := find_season(series)):
         said.append(
-            f"y has a seasonal pattern that repeats about every {steps:.3g} steps of x: "
+            f"y has a seasonal pattern that repeats about every {season.steps:.3g} steps of x: "
             "stl would separate it from the trend."
         )
     return said
@@ -74,29 +82,3 @@ def _correlation(series: Series, fitted: Fitted, is_chosen: bool) -> str:
         f"The noise is serially correlated (a correlation of about {rho:.2f} between neighbouring "
         f"rows), and {allow} for that."
     )
-
-
-def _season(series: Series) -> float:
-    """The steps in a cycle that stands out of an evenly spaced series, or zero."""
-    x, y = series.x[:_MOST_STEPS], series.y[:_MOST_STEPS]
-    if len(x) < _FEWEST_CYCLES * 2 * _SHORTEST_CYCLE:
-        return 0.0
-    gaps = np.diff(x[:512])
-    step = np.median(gaps)
-    size = (x[-1] - x[0]) / step
-    if np.mean(np.abs(gaps / step - 1) < 0.12) < 0.6 or size > 2 * len(x):  # Months differ by 11%.
-        return 0.0
-    step = gaps[np.abs(gaps / step - 1) < 0.12].mean()
-    size = round((x[-1] - x[0]) / step) + 1
-    even = np.interp(np.linspace(x[0], x[-1], size), x, y)
-    even -= np.linspace(even[0], even[-1], size)
-    length = 1 << (2 * size - 1).bit_length()
-    power = np.abs(np.fft.rfft((even - even.mean()) * np.hanning(size), length)) ** 2
-    # The window spreads a cycle over two of the series' own frequencies on each side.
-    width, lowest = round(1.5 * length / size), round(_FEWEST_CYCLES * length / size)
-    peak = lowest + int(power[lowest : int(length / _SHORTEST_CYCLE) + 2].argmax())
-    around = power[max(peak - 6 * width, lowest // 2) : peak + 6 * width]
-    is_summit = power[peak] >= power[peak - width : peak].max()
-    is_sharp = power[peak] > (12 + 2 * np.log(size)) * np.median(around)
-    is_large = power[peak - width : peak + width + 1].sum() > _CYCLE_SHARE * power[lowest:].sum()
-    return length / peak if is_summit and is_sharp and is_large else 0.0

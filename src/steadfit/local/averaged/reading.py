@@ -13,7 +13,7 @@ from steadfit.local.averaged.ladder import span_ladder, unrolled
 from steadfit.local.families import GAUSSIAN
 from steadfit.local.lowess import lowess
 
-_DRAWN = 199  # The steps in which a curve is drawn.
+DRAWN = 200  # The points at which a curve is usually read.
 
 
 class Given(NamedTuple):
@@ -68,7 +68,7 @@ def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
     span, degree, _ = given
     ladder = span_ladder(cells, span, period)
     # A span's radius has a kink at every row, so the slope is taken over a step of the drawing.
-    step = min((rows.x[-1] - rows.x[0]) / _DRAWN, float(np.median(ladder.radii)) / 4)
+    step = min((rows.x[-1] - rows.x[0]) / (DRAWN - 1), float(np.median(ladder.radii)) / 4)
     at_turn = _in_turn(fitted, at)
     fits = _exact(fitted, rows, np.add.outer([0, -step, step], at_turn).ravel(), given)
     eta, before, after = fits.reshape(3, -1)
