@@ -49,11 +49,12 @@ def test_the_candidates_equal_weighted_least_squares():
 
 
 def test_independent_noise_is_smoothed_as_well_as_by_mgcv():
-    x, ratios, coverage = np.array(MGCV["x"]), [], []
+    x, rng, ratios, coverage = np.array(MGCV["x"]), np.random.default_rng(0), [], []
     for name, truth in MGCV["truths"].items():
         curves = [mean_curve(x, truth + 0.4 * np.array(z), x) for z in MGCV["normal"]]
         ratios.append(np.mean([rmse(c.fit, truth) for c in curves]) / MGCV["continuous"][name])
-        coverage += [held(curve, truth) for curve in curves]
+        fresh = truth + 0.4 * rng.normal(size=(8, len(x)))  # The curves above share their noise.
+        coverage += [held(mean_curve(x, y, x), truth) for y in fresh]
     assert gmean(ratios) < 1.02
     assert max(ratios) < 1.25
     assert 0.93 <= np.mean(coverage) <= 0.98

@@ -123,13 +123,20 @@ def test_bands_on_many_rows_take_linear_memory():
 
 def test_bands_on_tight_clusters_need_no_fits_by_qr(monkeypatch):
     monkeypatch.delattr("steadfit.local.engines.engine.fit_direct")
+    rng = np.random.default_rng(0)
+    X = 100 * rng.integers(0, 5, (20_000, 1)) + 1e-3 * rng.normal(size=(20_000, 1))
+    band = LocalRegressor(span=0.3, degree=2).fit(X, rng.normal(size=len(X))).predict_interval(X)
+    assert np.median(band.stderr) < 0.05
+
+
+def test_bands_on_tight_clusters_hold_the_curve():
     rng, held = np.random.default_rng(0), []
-    for _ in range(25):  # A cluster's rows are held or missed together, so one run proves little.
-        X = 100 * rng.integers(0, 5, (5200, 1)) + 1e-3 * rng.normal(size=(5200, 1))
+    for _ in range(40):  # A cluster's rows are held or missed together, so one run proves little.
+        X = 100 * rng.integers(0, 5, (500, 1)) + 1e-3 * rng.normal(size=(500, 1))
         model = LocalRegressor(span=0.3, degree=2).fit(X, rng.normal(size=len(X)))
         band = model.predict_interval(X[:200])
         held.append((band.lower < 0) & (band.upper > 0))
-        assert np.median(band.stderr) < 0.08
+        assert np.median(band.stderr) < 0.3
     assert 0.93 <= np.mean(held) <= 0.995
 
 

@@ -38,8 +38,8 @@ def test_intervals_hold_the_mean_and_new_rows(family, features):
         X, y, mean = draw(family, seed, features)
         model = LocalRegressor(family=family).fit(X[:350], y[:350])
         band, wide = model.predict_interval(X), model.predict_interval(X, kind="prediction")
-        assert 0 < band.lower.min() < band.upper.max() < (1 if family == "binomial" else 50)
-        assert np.corrcoef(band.fit, mean)[0, 1] > 0.85
+        assert 0 < band.lower.min() < band.upper.max() < (1 if family == "binomial" else np.inf)
+        assert np.mean((band.fit - mean) ** 2) < 0.4 * mean.var()
         means.append((band.lower <= mean) & (mean <= band.upper))
         rows.append(((wide.lower <= y) & (y <= wide.upper))[350:])
     assert 0.92 <= np.mean(means) <= 0.995

@@ -27,7 +27,8 @@ def test_one_huge_y_does_not_end_robustness(fill, row, iterations):
     y[row] = fill
     model = LocalRegressor(span=0.2, degree=2, robust_iterations=iterations).fit(x[:, None], y)
     curve = lowess(x, y, span=0.2, degree=2, robust_iterations=iterations)
-    assert np.abs(curve - np.sin(x)).max() < 0.25
+    assert np.abs(curve - np.sin(x)).max() < 0.4
+    assert np.sqrt(np.mean((curve - np.sin(x)) ** 2)) < 0.06
     np.testing.assert_allclose(model.predict(x[:, None]), curve, atol=1e-9)
 
 

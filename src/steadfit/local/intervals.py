@@ -23,7 +23,7 @@ from steadfit.local.smoother import Smoother
 _MOST_MIXED_TERMS = 40
 _MOST_ROWS_FOR_QR = 5000
 #: The least local dispersion, as a share of the overall one. A run of zeros shows no scatter.
-_QUIETEST = {GAUSSIAN: 0.0, BINOMIAL: 1.0, POISSON: 0.5}
+_QUIETEST = {GAUSSIAN: 0.0, BINOMIAL: 1.0, POISSON: 0.8}
 
 
 class Bands:

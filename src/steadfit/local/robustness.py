@@ -14,16 +14,13 @@ from steadfit._base.order import median_abs
 from steadfit._base.outliers import NORMAL_MEDIAN
 from steadfit.local.engines.engine import Sites
 from steadfit.local.gross import isolated, least_deviation, local_deviation, running_median
-from steadfit.local.robustness_rule import CUTOFF, exact_below, reweigh
+from steadfit.local.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
 from steadfit.local.series import in_order
 from steadfit.local.smoother import VARIANCE_SLACK, Smoother
 from steadfit.losses import bisquare
 
 SCALES = ("auto", "global", "local")
 _PILOT_ROWS = 192
-#: Median absolute residuals, from which an outlier can empty a neighbourhood, and from which it
-#: is not ordinary data, on which the result must equal Cleveland's whatever it is.
-_GROSS, _HUGE = 60.0, 1000.0
 _REJECTED = 8.0  # Deviations from the resistant fit, at which a row starts with no weight.
 _LEAST_WEIGHT = 0.25  # The share of its first weight that a row keeps, so that no window empties.
 _FEWEST_FOR_MEDIANS = 12
@@ -63,28 +60,28 @@ def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str
 
 def _cleveland(smoother: Smoother, iterations: int, sites: Sites | None) -> Smoother | None:
     """The usual iterations, or None if a gross outlier has led them astray."""
-    plain, ranks, farthest = smoother, None, 0.0
+    plain, full_rank, farthest = smoother, 0.0, 0.0
     for _ in range(iterations):
         residuals, rank = _residuals(smoother, sites)
-        ranks = rank if ranks is None else ranks
         median, largest = median_abs(residuals), max(residuals.max(), -residuals.min())
-        farthest = max(farthest, largest / max(median, _rounding(smoother)))
-        if rank is not ranks and (rank < ranks - 0.5).any():
-            if farthest > _GROSS:
+        farthest = max(farthest, float(largest) / max(median, _rounding(smoother)))
+        if rank < full_rank - 0.5:
+            if farthest > GROSS:
                 return None
             residuals = smoother.y - smoother.values(None).fit
             median = median_abs(residuals)
+        full_rank = full_rank or rank
         if not reweigh(residuals, median, smoother.typical, smoother.level):
             break
         smoother = smoother.but(robustness=residuals)
-    if farthest > _GROSS and smoother.robustness is not None:
+    if farthest > GROSS and smoother.robustness is not None:
         # The last weights may yet empty a neighbourhood, or reject a good part of one.
         rejected = smoother.robustness == 0
         many = max(smoother.neighbours / 4 if smoother.neighbourhood.span else 0, smoother.terms)
         if np.count_nonzero(rejected) > many:
-            if (_residuals(smoother, sites)[1] < ranks - 0.5).any():
+            if _residuals(smoother, sites)[1] < full_rank - 0.5:
                 return None
-            if farthest > _HUGE and resistant_start(plain)[rejected].sum() > many:
+            if farthest > HUGE and resistant_start(plain)[rejected].sum() > many:
                 return None
     return smoother
 
@@ -165,10 +162,11 @@ def for_residuals(smoother: Smoother) -> Smoother:
     return smoother.but(absolute=min(smoother.tolerance.absolute, 0.03 * noise))
 
 
-def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, Floats]:
-    """The residuals and ranks at the rows."""
+def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, float]:
+    """The residuals at the rows, and the sum of the ranks there."""
     fits = for_residuals(smoother).values(None) if sites is None else smoother.fit_strictly(sites)
-    return smoother.y - fits.fit, fits.rank
+    ranks = fits.rank.round() if sites is None else fits.rank
+    return np.subtract(smoother.y, fits.fit, out=fits.fit), float(ranks.sum())
 
 
 def _bisquare(u: Floats) -> Floats:

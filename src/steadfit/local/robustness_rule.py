@@ -9,6 +9,9 @@ from steadfit.losses import bisquare_weight
 
 USUAL_ITERATIONS = 3
 CUTOFF = 6.0  # Median absolute residuals, at which a row's weight reaches zero.
+#: Median absolute residuals, from which an outlier can empty a neighbourhood, and from which it
+#: is not ordinary data, on which the result must equal Cleveland's whatever it is.
+GROSS, HUGE = 60.0, 1000.0
 _ROUNDING, _LEVEL_ROUNDING = 1e-10, 4e-15  # A fit's error, as shares of y's spread and its level.
 
 

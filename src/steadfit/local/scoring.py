@@ -19,17 +19,14 @@ class Link(NamedTuple):
     family: Family
     y: Floats
     weights: Floats
+    centre: float  # The overall mean.
 
     @classmethod
     def of(cls, smoother: Smoother, family: Family) -> "Link":
         """For a smoother of y itself."""
         y = (smoother.y + smoother.level).clip(family.lowest, family.highest)
-        return cls(family, family.pulled_in(y, smoother.weights, len(y)), smoother.weights)
-
-    @property
-    def overall(self) -> Floats:
-        """η of the overall mean, at every row."""
-        return self.family.link(np.full(len(self.y), np.average(self.y, weights=self.weights)))
+        y = family.pulled_in(y, smoother.full_weights, len(y))
+        return cls(family, y, smoother.weights, float(np.average(y, weights=smoother.full_weights)))
 
     def working(self, smoother: Smoother, eta: Floats) -> Smoother:
         """The smoother of the working response about η."""
@@ -39,7 +36,7 @@ class Link(NamedTuple):
 
     def score(self, smoother: Smoother, eta: Floats | None = None, rounds: int = _ROUNDS) -> Floats:
         """η at the rows, from a start if one is at hand."""
-        overall = self.overall
+        overall = self.family.link(np.full(len(self.y), self.centre))
         eta, sites = (
             overall if eta is None else eta,
             None if smoother.interpolates else smoother.sites(),

@@ -113,12 +113,12 @@ class Recipe(NamedTuple):
                 )
             smoother = robustify(smoother.but(robustness=None), iterations, scale=scale)
         else:
-            link = Link.of(smoother, family)
             if iterations:  # Outliers are judged among the square roots, whose noise is even.
-                roots = pilot_of(smoother).with_y(np.sqrt(link.y))
+                roots = pilot_of(smoother).with_y(np.sqrt(np.abs(smoother.y + smoother.level)))
                 smoother = smoother.but(
                     robustness=robustify(roots, iterations, scale="local").robustness
                 )
+            link = Link.of(smoother, family)
             if parameter:
                 smoother, selection = choose_with_link(smoother, parameter, link, self.correlation)
             eta = link.score(smoother)

@@ -16,9 +16,10 @@ _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least ri
 _STEEPNESS = np.array([3.17, 3.17, 8.97])
 #: Leaning to local candidates overstates the errors. These factors bring simulated coverage back
 #: to its level, for the curve and for its slope.
-_CURVE_FACTOR, _SLOPE_FACTOR = 0.92, 0.75
+_CURVE_FACTOR, _SLOPE_FACTOR = 0.9, 0.75
+_SKEWED_FACTOR = 1.1  # With a link, a low estimate comes with too small an error of its own.
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
-_RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
+RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
 
 
 class Blend(NamedTuple):
@@ -98,6 +99,8 @@ def blend(
     by_degree = np.zeros((3, *ladder.radii.shape))
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
     stderr, slope_stderr = _errors(ladder, tried._replace(fits=fits), shares, curve)
+    if family != GAUSSIAN:
+        stderr *= _SKEWED_FACTOR
     return Blend(curve, stderr, slope_stderr, (shares * leverage).sum(axis=0), by_degree)
 
 
@@ -128,7 +131,7 @@ def _errors(
     # The shares ripple, and a band should not. So its ratio to an even average's is smoothed.
     even = shares.mean(axis=1) @ np.log(np.array([tried.variance, tried.slope_variance]) + 1e-300)
     ratios = (squares * wary).sum(axis=1) / np.exp(even)
-    reach = _RIPPLE * np.exp((wary * np.log(tried.radii)).sum(axis=0))
+    reach = RIPPLE * np.exp((wary * np.log(tried.radii)).sum(axis=0))
     sums = ladder.nearby(np.vstack([ratios, np.ones(len(curve))]), reach)
     stderr, slope_stderr = np.sqrt(sums[:2] / sums[2] * np.exp(even))
     return _CURVE_FACTOR * stderr, _SLOPE_FACTOR * slope_stderr

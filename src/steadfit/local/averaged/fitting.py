@@ -211,7 +211,8 @@ def _dispersion(
     """The noise as a multiple of V(μ), and the part of that multiple that is a power of μ."""
     variance, freedom = family.variance(mean), squares.freedom
     if family == BINOMIAL:
-        level = max(float(squares.values @ freedom / (variance @ freedom)), _ROUNDING)
+        # No y between 0 and 1 varies more than one that takes only those two values.
+        level = np.clip(squares.values @ freedom / (variance @ freedom), _ROUNDING, 1.0)
         return Noise(np.full(len(mean), level), float(freedom.sum())), 1.0
     # A run of zeros shows no scatter, which does not make its mean certain. So only the other
     # cells tell the power, and below their means the variance falls as a count's does.

@@ -19,6 +19,7 @@ _BEYOND = (1.35, 1.9, 4.0)  # The top rungs, as multiples of the radius that hol
 #: How far a radius follows the spacing of the points: 0 is a fixed bandwidth, and 1 is a span.
 _SPACING = 0.4
 _PAST_THIRD = 1.3  # A window reaches this far past the third nearest cell, which fixes a parabola.
+_KINKS = 0.15  # The share of a radius over which it is smoothed.
 _TEMPERATURE = 4.0  # The risk that divides a candidate's weight by e.
 _NEARBY = 1.5  # The distance over which risks fade by e, in typical radii.
 _OVERALL = 0.2  # The share that the risk far away still counts for,
@@ -108,7 +109,12 @@ def span_ladder(cells: Cells, span: float, period: float | None) -> Ladder:
     x, rows = cells.x, cells.rows
     line, rows = (x, rows) if period is None else (unrolled(x, period), np.tile(rows, 3))
     radius = _radius(line, rows.cumsum() - rows / 2, min(span, 1) * cells.rows.sum(), x)
-    return Ladder(x, radius[None] * np.sqrt(max(span, 1)), period)
+    ladder = Ladder(x, np.maximum(radius, _PAST_THIRD * _third_nearest(line, x))[None], period)
+    # A span's radius has a kink at every row, which would show in the band.
+    sums = ladder.nearby(
+        np.vstack([np.log(ladder.radii), np.ones(len(x))]), _KINKS * ladder.radii[0]
+    )
+    return ladder._replace(radii=np.exp(sums[:1] / sums[1]) * np.sqrt(max(span, 1)))
 
 
 def unrolled(x: Floats, period: float) -> Floats:

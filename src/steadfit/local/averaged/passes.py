@@ -14,7 +14,7 @@ from steadfit.local.engines.kernels import TRICUBE, compact_weight
 #: What is found for each degree. INFLUENCE × a cell's weight is its leverage. The variances are
 #: those of the fit and of the local polynomial's slope.
 FIT, INFLUENCE, VARIANCE, SLOPE_VARIANCE = range(4)
-_KNOTS_PER_RADIUS = 6  # Between these, a cubic's error is far below the fit's own bias.
+_KNOTS_PER_RADIUS = 8  # Between these, a cubic's error is far below the fit's own bias.
 _UNDETERMINED = 1e-11  # The share of a term's squared length that the lower ones must leave.
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.averaged.blend import candidates
+from steadfit.local.averaged.blend import RIPPLE, candidates
 from steadfit.local.averaged.cleaning import Rows
 from steadfit.local.averaged.fitting import Fitted
 from steadfit.local.averaged.hermite import Hermite
@@ -70,26 +70,26 @@ def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
     # A span's radius has a kink at every row, so the slope is taken over a step of the drawing.
     step = min((rows.x[-1] - rows.x[0]) / (DRAWN - 1), float(np.median(ladder.radii)) / 4)
     at_turn = _in_turn(fitted, at)
-    fits = _exact(fitted, rows, np.add.outer([0, -step, step], at_turn).ravel(), given)
-    eta, before, after = fits.reshape(3, -1)
-    slope = (after - before) / (2 * step)
+    places = np.concatenate([at_turn, at_turn - step, at_turn + step, cells.x])
+    eta, before, after, at_cells = np.split(
+        _exact(fitted, rows, places, given), len(at) * np.arange(1, 4)
+    )
 
     gain = family.variance(family.mean(fitted.blend.eta))
     variances = fitted.noise.variances / cells.weights / gain
     degrees = slice(degree, degree + 1)
     own = candidates(ladder, cells.y, cells.weights * gain, variances, fitted.correlation, degrees)
+    bias = at_cells - fitted.blend.eta
+    squares = np.array([bias, np.gradient(bias, cells.x), np.ones(len(bias))]) ** 2
+    sums = ladder.nearby(squares, RIPPLE * ladder.radii[0])
+    errors = np.sqrt(np.vstack([own.variance, own.slope_variance]) + sums[:2] / sums[2])
+    stderr, slope_stderr = _errors_at(fitted, errors[0], errors[1], at)
+    # Between and beyond the cells, only the fit itself can tell how far it strays.
     average = read_average(fitted, at)
-    stderr, slope_stderr = _errors_at(
-        fitted, np.sqrt(own.variance[0]), np.sqrt(own.slope_variance[0]), at
-    )
-    beyond = fitted.curve.locate(at_turn)[2]
-    return average._replace(
-        eta=eta,
-        stderr=np.sqrt(stderr**2 + (eta - average.eta) ** 2 + (beyond * slope_stderr) ** 2),
-        slope=slope,
-        slope_stderr=np.hypot(slope_stderr, slope - average.slope),
-        setting=(float(span), degree),
-    )
+    stray = eta - average.eta - np.interp(at, cells.x, bias, period=period)
+    stderr = np.sqrt(stderr**2 + stray**2 + (fitted.curve.locate(at_turn)[2] * slope_stderr) ** 2)
+    slope = (after - before) / (2 * step)
+    return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), (float(span), degree))
 
 
 def _exact(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Floats:
