@@ -18,6 +18,7 @@ _STEEPNESS = np.array([3.17, 3.17, 8.97])
 #: to its level, for the curve and for its slope.
 _CURVE_FACTOR, _SLOPE_FACTOR = 0.9, 0.75
 _SKEWED_FACTOR = 1.1  # With a link, a low estimate comes with too small an error of its own.
+_UNCAPPED = 1.5  # Smaller standard errors of η are taken as they come.
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
 RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
 
@@ -100,8 +101,16 @@ def blend(
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
     stderr, slope_stderr = _errors(ladder, tried._replace(fits=fits), shares, curve)
     if family != GAUSSIAN:
-        stderr *= _SKEWED_FACTOR
+        stderr = np.minimum(_SKEWED_FACTOR * stderr, _ceiling(ladder, variances, shares, radii))
     return Blend(curve, stderr, slope_stderr, (shares * leverage).sum(axis=0), by_degree)
+
+
+def _ceiling(ladder: Ladder, variances: Floats, shares: Floats, radii: Floats) -> Floats:
+    """In a run of zeros the candidates differ without limit, but its length bounds the mean."""
+    radius, x = np.exp((shares * np.log(radii)).sum(axis=0)), ladder.x
+    ranks = np.arange(len(x), dtype=np.float64)
+    cells = 1 + np.interp(x + radius / 2, x, ranks) - np.interp(x - radius / 2, x, ranks)
+    return np.asarray(np.maximum(np.sqrt(2 * variances / cells), _UNCAPPED))
 
 
 def missed_features(scores: Floats) -> Integers:
