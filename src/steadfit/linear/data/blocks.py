@@ -1,4 +1,4 @@
-"""The compiled passes over dense rows.
+"""What compiled code does with a block of rows.
 
 X is read where it lies, in any memory order, a block of rows at a time. A block is centred, scaled
 and laid out with one column of X to a line, so that SIMD lanes run along the rows of X. All the
@@ -8,12 +8,11 @@ sums that a pass needs are taken while the block is in cache.
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled, inner
+from steadfit._base.jit import inner
 from steadfit._base.lanes import (
     WIDTH,
     Lanes,
     first,
-    highest,
     load,
     load_columns,
     load_first,
@@ -26,7 +25,6 @@ from steadfit._base.lanes import (
     where,
 )
 from steadfit._base.outliers import EPSILON
-from steadfit._base.products import scratch
 from steadfit.losses import irls_weight, psi, psi_prime, scale_score
 
 #: (flat, step, offsets, shifts, multipliers), where X[i, j] is `flat[i * step + offsets[j]]`.
@@ -50,7 +48,7 @@ def weights_at(weights: Floats, i: int, left: int) -> Lanes:
     return load_first(weights, i, left) if len(weights) else where(first(left), 1.0, 0.0)
 
 
-@compiled
+@inner
 def fill(layout: Layout, start: int, count: int, terms: int, block: Floats) -> None:
     """Set `block[:terms, :count]` to the z of `count` rows from `start`."""
     flat, step, offsets, shifts, multipliers = layout
@@ -143,7 +141,7 @@ def residual_of(y: Lanes, fit: Lanes) -> Lanes:
     return where((abs(y) > FAR) & (abs(residual) <= _ROUNDING * abs(y)), 0.0, residual)
 
 
-@compiled
+@inner
 def score_rows(
     fitted: Floats,
     y: Floats,
@@ -187,124 +185,5 @@ def score_rows(
         store_first(factors, i, weight * damped, left)
         store_first(factors, line + i, weight * slope, left)
         store_first(factors, 2 * line + i, cross, left)
-    for k, lanes in enumerate((linear, scores, corner, inside, squares)):
-        sums[k] += total(lanes)
-
-
-@compiled
-def loss_pass(
-    layout: Layout,
-    y: Floats,
-    weights: Floats,
-    theta: Floats,
-    code: int,
-    threshold: float,
-    tilt: float,
-    sigma: float,
-    damping: float,
-    residuals: Floats,
-    gram: Floats,
-    sums: Floats,
-) -> None:
-    """Set `residuals` and, in the same reading of X, add whichever sums there is room for.
-
-    `sums` gets the totals of `score_rows`, Σwψz and, with the lower triangle of `gram`, Σwψ′uz.
-    """
-    terms = len(theta)
-    block, factors = scratch(terms + 3, LINE), scratch(4, BLOCK)
-    fitted, gradient, cross = factors[3], sums[TOTALS : TOTALS + terms], sums[TOTALS + terms :]
-    for start in range(0, len(y), BLOCK):
-        stop = min(start + BLOCK, len(y))
-        count = stop - start
-        fill(layout, start, count, terms, block)
-        combine_lines(block, count, theta, fitted)
-        if not len(sums):
-            for i in range(0, count, WIDTH):
-                residual = residual_of(load_first(y, start + i, count - i), load(fitted, i))
-                store_first(residuals, start + i, residual, count - i)
-            continue
-        values, part, out = y[start:stop], weights[start:stop], residuals[start:stop]
-        score_rows(fitted, values, part, code, threshold, tilt, sigma, damping, out, factors, sums)
-        for i in range(count, BLOCK):
-            factors[0, i] = factors[1, i] = factors[2, i] = 0.0
-        add_products(block, count, factors[1], gradient)
-        if len(gram):
-            add_gram(block, count, factors[0], gram)
-            add_products(block, count, factors[2], cross)
-    _mirror(gram)
-
-
-@inner
-def _mirror(gram: Floats) -> None:
-    for i in range(len(gram)):
-        for j in range(i):
-            gram[j, i] = gram[i, j]
-
-
-@compiled
-def moments_pass(
-    layout: Layout, factors: Floats, begin: int, rows: int, grams: Floats, products: Floats
-) -> None:
-    """For each line v of `factors[:, begin:]`: add Σv·zzᵀ to `grams`, and past those Σv·z."""
-    terms = products.shape[1]
-    block, values = scratch(terms + 3, LINE), scratch(1, BLOCK)[0]
-    for start in range(0, rows, BLOCK):
-        count = min(BLOCK, rows - start)
-        fill(layout, start, count, terms, block)
-        for k in range(len(factors)):
-            at = k * factors.shape[1] + begin + start
-            for i in range(0, BLOCK, WIDTH):
-                store(values, i, load_first(factors, at + i, count - i))
-            if k < len(grams):
-                add_gram(block, count, values, grams[k])
-            else:
-                add_products(block, count, values, products[k - len(grams)])
-    for k in range(len(grams)):
-        _mirror(grams[k])
-
-
-@compiled
-def groups_pass(layout: Layout, factors: Floats, codes: Integers, sums: Floats) -> None:
-    """Add each row's v·z to the line of `sums` that its code names."""
-    terms = sums.shape[1]
-    block = scratch(terms + WIDTH, LINE)
-    for start in range(0, len(codes), BLOCK):
-        count = min(BLOCK, len(codes) - start)
-        fill(layout, start, count, terms, block)
-        for top in range(0, count, WIDTH):
-            for j in range(0, terms, WIDTH):
-                i = start + top
-                for z in load_columns(block, j * LINE + top, LINE, WIDTH, WIDTH):
-                    if i < start + count:
-                        at = codes[i] * terms + j
-                        so_far = load_first(sums, at, terms - j)
-                        store_first(sums, at, so_far + factors[i] * z, terms - j)
-                    i += 1
-
-
-@compiled
-def leverage_pass(layout: Layout, inverse: Floats, least: float, leverages: Floats) -> None:
-    """Set `leverages`, which are zero, to zᵀ·inverse·z, in the blocks where that may pass `least`.
-
-    Gershgorin's theorem bounds it by a weighted sum of the squares of z, which is cheap.
-    """
-    terms = len(inverse)
-    block, values, caps = scratch(terms, LINE), scratch(1, BLOCK)[0], scratch(1, terms)[0]
-    for j in range(terms):
-        for k in range(terms):
-            caps[j] += abs(inverse[j, k]) * np.sqrt(abs(inverse[j, j] / inverse[k, k]))
-    for start in range(0, len(leverages), BLOCK):
-        count, most = min(BLOCK, len(leverages) - start), spread(0.0)
-        fill(layout, start, count, terms, block)
-        for i in range(0, count, 2 * WIDTH):
-            a = b = spread(0.0)
-            for j in range(terms):
-                left, right = load(block, j * LINE + i), load(block, j * LINE + i + WIDTH)
-                a, b = a + caps[j] * left * left, b + caps[j] * right * right
-            most = max(most, max(a, b))
-        for j in range(terms if highest(most) > least else 0):
-            combine_lines(block, count, inverse[j], values)
-            for i in range(0, count, WIDTH):
-                share = load(values, i) * load(block, j * LINE + i)
-                so_far = load_first(leverages, start + i, count - i)
-                store_first(leverages, start + i, so_far + share, count - i)
+    store_first(sums, 0, load_first(sums, 0, 4) + totals(linear, scores, corner, inside), 4)
+    sums[4] += total(squares)

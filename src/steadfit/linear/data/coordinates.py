@@ -48,10 +48,13 @@ class Coordinates(NamedTuple):
         """The unit of residuals and scales: y's, or under precisions p that of √p·y."""
         return self.unit * math.sqrt(self.precision)
 
+    @property
+    def _used(self) -> Integers | slice:
+        return self.columns if len(self.columns) < len(self.centre) else slice(None)
+
     def design(self, X: Floats) -> Floats:
         """The rows z for a few dense rows of X, in Fortran order."""
-        Z = np.empty((len(X), self.terms), order="F")
-        used = self.columns if len(self.columns) < len(self.centre) else slice(None)
+        Z, used = np.empty((len(X), self.terms), order="F"), self._used
         Z[:, : self.intercept] = 1.0
         np.multiply(X[:, used] - self.centre[used], self.gain[used], out=Z[:, self.intercept :])
         return Z if self.basis is None else (self.basis.T @ Z.T).T
@@ -69,10 +72,12 @@ class Coordinates(NamedTuple):
 
     def restore(self, theta: Floats) -> Floats:
         """Each row of `theta` as coefficients of [1, x − centre] for y − origin, in their units."""
-        plain = self.unmix(theta.T).T * self.unit
+        plain, free = self.unmix(theta.T).T * self.unit, self.intercept
+        plain[..., free:] *= self.gain[self._used]
+        if free and len(self.columns) == len(self.centre):
+            return plain
         full = np.zeros((*theta.shape[:-1], 1 + len(self.centre)))
-        full[..., : self.intercept] = plain[..., : self.intercept]
-        full[..., 1 + self.columns] = plain[..., self.intercept :] * self.gain[self.columns]
+        full[..., :free], full[..., 1 + self.columns] = plain[..., :free], plain[..., free:]
         return full
 
     def coefficients(self, thetas: Floats) -> tuple[Floats, Floats]:
@@ -98,8 +103,8 @@ class Coordinates(NamedTuple):
         A huge coefficient of a column that is mostly zero, as for a level whose only y is a fill
         value, adds no rounding to the other rows.
         """
-        plain = self.unmix(theta)
-        size = 1.0 + float(dasum(plain)) if len(theta) else 1.0
+        plain = theta if self.basis is None else self.basis @ theta
+        size: float = 1.0 + dasum(plain) if len(theta) else 1.0
         if size < FAR:
             return size
         slopes = np.zeros(len(self.centre))
@@ -114,10 +119,9 @@ class Coordinates(NamedTuple):
 
     def noise(self, theta: Floats) -> float:
         """The largest residual that rounding explains, in y's own units."""
-        slopes = self.unmix(theta)[self.intercept :] * self.gain[self.columns]
-        size = (
-            abs(self.origin) + float(np.abs(slopes) @ np.abs(self.centre[self.columns])) * self.unit
-        )
+        distances = np.abs((self.centre * self.gain)[self._used])
+        slopes = np.abs(self.unmix(theta)[self.intercept :])
+        size = abs(self.origin) + float(slopes.dot(distances)) * self.unit
         return max(rounding_noise(size, self.unit), 4 * self.least_scale(theta) * self.unit)
 
 
@@ -131,7 +135,7 @@ def choose_coordinates(
     if isinstance(X, np.ndarray):
         values = np.concatenate([X[rows], y[rows, None]], axis=1)
         surveyed, (centre, spread) = values[:, :-1], centre_and_spread(values)
-        if not spread.all():
+        if step > 1 and np.count_nonzero(spread) < len(spread):
             _survey_rare(X, present, step, centre[:-1], spread[:-1])
     else:
         surveyed = X[rows]

@@ -8,9 +8,17 @@ from numpy.lib.stride_tricks import as_strided
 
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.threads import map_chunks
-from steadfit.linear.data import blocks
-from steadfit.linear.data.blocks import TOTALS, Layout
+from steadfit.linear.data.blocks import BLOCK, FAR, TOTALS, Layout
 from steadfit.linear.data.coordinates import Coordinates
+from steadfit.linear.data.passes import (
+    NO_LEVERAGES,
+    NO_MATRIX,
+    NO_MOMENTS,
+    NO_SCORES,
+    NO_VECTOR,
+    read_rows,
+    sum_groups,
+)
 from steadfit.linear.data.rows import MAX_TERMS, ONES, Index, LossSums, Rows, add
 from steadfit.linear.ridge import triangle
 from steadfit.losses import SQUARED, Loss
@@ -19,18 +27,17 @@ _Sum = TypeVar("_Sum")
 _CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
 _CACHED_VALUES = 1 << 16  # A block of rows that NumPy works on while it is in cache.
 _LARGEST_BALANCED = 100.0  # In its columns' spreads: a row beyond this is a gross one.
-_NO_GRAM, _NO_SUMS = np.empty((0, 0)), np.empty(0)
 
 
 class DenseRows(Rows):
-    """An array in any memory order. The passes are in `blocks`."""
+    """An array in any memory order. Its compiled code is in `passes`."""
 
     def _prepare(self) -> None:
         X, coordinates = self.X, self.coordinates
         terms = coordinates.terms
         self._padded = max(-(-terms // 4) * 4, 4)
         self.is_wide = terms > max(MAX_TERMS, self.count)
-        chunks = -(-self.count // max(_CHUNK_VALUES // (terms + 4), 8 * terms, blocks.BLOCK))
+        chunks = -(-self.count // max(_CHUNK_VALUES // (terms + 4), 8 * terms, BLOCK))
         chunks += chunks % 2 * (chunks > 1)  # With an odd number, one thread of two would wait.
         self._chunk = -(-self.count // max(chunks, 1))
         self._layout = _layout(X, self.multipliers, coordinates, coordinates.columns)
@@ -44,8 +51,7 @@ class DenseRows(Rows):
         def run(start: int, stop: int) -> _Sum:
             rows = slice(start, stop)
             if self.coordinates.basis is None:
-                flat, step, offsets, shifts, multipliers = self._layout
-                return work((flat[start * step :], step, offsets, shifts, multipliers[rows]), rows)
+                return work(_from(self._layout, start), rows)
             Z, terms = self.design(rows), self.coordinates.terms
             shifts = np.array([np.zeros(terms), np.ones(terms)])
             return work((frozen(Z.T.ravel()), 1, np.arange(terms) * len(Z), shifts, ONES), rows)
@@ -54,34 +60,39 @@ class DenseRows(Rows):
 
     def design(self, index: Index) -> Floats:
         X, coordinates = self.X, self.coordinates
-        is_gathered = X.flags.c_contiguous and not isinstance(index, slice)
-        X = X.take(index, axis=0) if is_gathered and index.dtype != bool else X[index]
+        if isinstance(index, slice) or index.dtype == np.bool_ or not X.flags.c_contiguous:
+            X = X[index]
+        else:
+            X = X.take(index, axis=0)  # It copies whole rows, which indexing does not.
         multipliers = None if self.multipliers is None else self.multipliers[index]
         lines = np.empty((coordinates.terms, len(X)))
-        layout = _layout(X, multipliers, coordinates, coordinates.columns)
-        blocks.fill(layout, 0, len(X), len(lines), lines)
+        _copy(_layout(X, multipliers, coordinates, coordinates.columns), len(X), len(lines), lines)
         return lines.T if coordinates.basis is None else (coordinates.basis.T @ lines).T
 
+    def _layout_of(self, terms: Integers) -> Layout:
+        free = int(self.coordinates.intercept)
+        used = self.coordinates.columns[terms[free:] - free]
+        return _layout(self.X, self.multipliers, self.coordinates, used)
+
     def fill_panel(self, terms: Integers, panel: Floats) -> None:
-        coordinates = self.coordinates
-        used = coordinates.columns[terms[coordinates.intercept :] - coordinates.intercept]
-        layout = _layout(self.X, self.multipliers, coordinates, used)
-        for block, start in zip(panel, range(0, self.count, blocks.BLOCK), strict=True):
-            blocks.fill(layout, start, min(blocks.BLOCK, self.count - start), len(terms), block)
+        layout = self._layout_of(terms)
+
+        def work(start: int, stop: int) -> None:
+            for top in range(start, stop, BLOCK):
+                _copy(_from(layout, top), min(BLOCK, stop - top), len(terms), panel[top // BLOCK])
+
+        map_chunks(work, self.count, (_CHUNK_VALUES // panel[0].size + 1) * BLOCK)
 
     def sparse_columns(self, terms: Integers) -> Any:
         from scipy import sparse
 
-        coordinates = self.coordinates
-        used = coordinates.columns[terms[coordinates.intercept :] - coordinates.intercept]
         lines = np.empty((len(terms), self.count))
-        layout = _layout(self.X, self.multipliers, coordinates, used)
-        blocks.fill(layout, 0, self.count, len(terms), lines)
+        _copy(self._layout_of(terms), self.count, len(terms), lines)
         return sparse.csr_array(lines).T
 
     def products(self, factors: Floats) -> Floats:
         coordinates, used = self.coordinates, self.coordinates.columns
-        if np.abs(coordinates.centre * coordinates.gain).max() > blocks.FAR:
+        if np.abs(coordinates.centre * coordinates.gain).max() > FAR:
             return super().products(factors)
         # No column is so far from zero that it must be centred first, so BLAS can read X as it is.
         factors = factors if self.multipliers is None else factors * self.multipliers
@@ -93,23 +104,29 @@ class DenseRows(Rows):
     def loss_sums(self, theta: Floats, loss: Loss, sigma: float, damping: float | None) -> LossSums:
         if self.is_wide and damping is not None:
             return super().loss_sums(theta, loss, sigma, damping)
-        terms, padded = len(theta), 0 if damping is None else self._padded
-        y, weights, residuals = self.y, self.compiled_weights, self._residuals
-        problem = theta, *loss, sigma, damping or 0.0
+        terms, problem = len(theta), (theta, *loss, sigma, damping or 0.0)
+        lines, size = (1, 0) if damping is None else (2, self._padded)
 
-        def work(layout: Layout, rows: slice) -> tuple[Floats, Floats]:
-            sums, gram = np.zeros(TOTALS + 2 * terms), np.zeros((padded, padded))
-            blocks.loss_pass(layout, y[rows], weights[rows], *problem, residuals[rows], gram, sums)
-            return sums, gram
+        def work(layout: Layout, y: Floats, weights: Floats, out: Floats) -> LossSums:
+            sums, grams = np.zeros(TOTALS + lines * terms), np.zeros((lines - 1, size, size))
+            moments = NO_MATRIX, 0, grams, sums[TOTALS:].reshape(lines, terms)
+            scores = (y, weights, *problem, out, sums)
+            read_rows(layout, len(y), terms, scores, moments, NO_LEVERAGES, NO_MATRIX)
+            return sums, grams
 
-        sums, gram = add(self._map(work))
+        columns = self.y, self.compiled_weights, self._residuals
+        if self._is_one_chunk:  # On a small table, each slice and call here shows.
+            sums, grams = work(self._layout, *columns)
+        else:
+            sums, grams = add(self._map(lambda layout, at: work(layout, *(c[at] for c in columns))))
         self._theta = theta.tobytes()
-        return LossSums(sums, gram[:terms, :terms])
+        return sums, grams[0, :terms, :terms] if size else NO_VECTOR
 
     def _subtract_fit(self, y: Floats, theta: Floats, out: Floats) -> None:
         def work(layout: Layout, rows: slice) -> None:
-            problem = y[rows], ONES, theta, *SQUARED, 1.0, 0.0
-            blocks.loss_pass(layout, *problem, out[rows], _NO_GRAM, _NO_SUMS)
+            scores = (y[rows], ONES, theta, *SQUARED, 1.0, 0.0, out[rows], NO_VECTOR)
+            count = rows.stop - rows.start
+            read_rows(layout, count, len(theta), scores, NO_MOMENTS, NO_LEVERAGES, NO_MATRIX)
 
         self._map(work)
 
@@ -129,7 +146,8 @@ class DenseRows(Rows):
         def work(layout: Layout, rows: slice) -> tuple[Floats, Floats]:
             size = padded if grams else 0
             sums = np.zeros((grams, size, size)), np.zeros((len(factors) - grams, terms))
-            blocks.moments_pass(layout, factors, rows.start, rows.stop - rows.start, *sums)
+            count, moments = rows.stop - rows.start, (factors, rows.start, *sums)
+            read_rows(layout, count, terms, NO_SCORES, moments, NO_LEVERAGES, NO_MATRIX)
             return sums
 
         matrices, products = add(self._map(work))
@@ -140,7 +158,7 @@ class DenseRows(Rows):
 
         def work(layout: Layout, rows: slice) -> Floats:
             sums = np.zeros((count, self.coordinates.terms))
-            blocks.groups_pass(layout, factors[rows], codes[rows], sums)
+            sum_groups(layout, factors[rows], codes[rows], sums)
             return sums
 
         # A chunk must repay the sums that it returns.
@@ -150,7 +168,12 @@ class DenseRows(Rows):
 
     def leverages(self, inverse: Floats, least: float) -> Floats:
         leverages, inverse = np.zeros(self.count), np.ascontiguousarray(inverse)
-        self._map(lambda layout, at: blocks.leverage_pass(layout, inverse, least, leverages[at]))
+
+        def work(layout: Layout, rows: slice) -> None:
+            count, job = rows.stop - rows.start, (inverse, float(least), leverages[rows])
+            read_rows(layout, count, len(inverse), NO_SCORES, NO_MOMENTS, job, NO_MATRIX)
+
+        self._map(work)
         return leverages
 
     def squares(self, factors: Floats) -> Floats:
@@ -176,10 +199,20 @@ class DenseRows(Rows):
         return triangle(map_chunks(work, self.count, max(_CACHED_VALUES // (terms + 1), 8 * terms)))
 
 
+def _copy(layout: Layout, rows: int, terms: int, lines: Floats) -> None:
+    read_rows(layout, rows, terms, NO_SCORES, NO_MOMENTS, NO_LEVERAGES, lines)
+
+
+def _from(layout: Layout, start: int) -> Layout:
+    flat, step, offsets, shifts, multipliers = layout
+    return flat[start * step :], step, offsets, shifts, multipliers[start:]
+
+
 def _layout(
     X: Floats, multipliers: Floats | None, coordinates: Coordinates, used: Integers
 ) -> Layout:
-    shifts = np.array([coordinates.centre[used], coordinates.gain[used]])
+    shifts = np.array((coordinates.centre, coordinates.gain))
+    shifts = shifts if len(used) == X.shape[1] else shifts.take(used, axis=1)
     return layout_of(X, used, shifts, multipliers)
 
 

@@ -7,7 +7,7 @@ the sum of a function of `Rows` over however many pieces there are. Neither know
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.outliers import NORMAL_MEDIAN, robust_deviation
 from steadfit.linear.data import blocks
 from steadfit.linear.data.coordinates import Coordinates
+from steadfit.linear.data.passes import score_fitted
 from steadfit.linear.data.weights import Weighting
 from steadfit.losses import SQUARED, Loss
 
 _Sum = TypeVar("_Sum")
+#: What one pass finds of a loss. First the totals of `blocks.score_rows`, Σwψz and perhaps Σwψ′uz.
+#: Then the damped Σwψ′zzᵀ, or for a wide design each row's factor in it, or an empty array.
+LossSums = tuple[Floats, Floats]
 #: Some of the rows: their numbers, or a slice.
 Index = Integers | slice
 #: In compiled code, an empty array of weights or multipliers stands for ones.
@@ -38,13 +42,6 @@ def add(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], tuple):
         return tuple(add(items) for items in zip(*parts, strict=True))
     return sum(parts)
-
-
-class LossSums(NamedTuple):
-    """What one pass finds of a loss, with u = r/σ."""
-
-    sums: Floats  #: The totals of `blocks.score_rows`, then Σwψz, then Σwψ′uz if there is a `gram`.
-    gram: Floats  #: Σwψ′zzᵀ, damped; each row's factor in it for a wide design; or empty.
 
 
 class Data(Protocol):
@@ -176,19 +173,19 @@ class Rows(ABC):
         """The sums for a loss and its gradient and, with a `damping`, for its Hessian."""
         factors, totals = self._score(theta, loss, sigma, damping or 0.0)
         if damping is None:
-            return LossSums(np.append(totals, self.moments(factors[1:2], 0)[1]), np.empty(0))
+            return np.append(totals, self.products(factors[1])), np.empty(0)
         if self.is_wide:
-            return LossSums(np.append(totals, self.moments(factors[1:], 0)[1]), factors[0])
+            return np.append(totals, self.moments(factors[1:], 0)[1]), factors[0]
         grams, products = self.moments(factors, 1)
-        return LossSums(np.append(totals, products), grams[0])
+        return np.append(totals, products), grams[0]
 
     def _score(
         self, theta: Floats, loss: Loss, sigma: float, damping: float
     ) -> tuple[Floats, Floats]:
         """The factors and totals of `blocks.score_rows`. It keeps the residuals."""
         factors, totals = np.empty((3, self.count)), np.zeros(blocks.TOTALS)
-        rows = self.fitted(theta), self.y, self.compiled_weights
-        blocks.score_rows(*(*rows, *loss, sigma, damping, self._residuals, factors, totals))
+        rows, outputs = (self.y, self.compiled_weights), (self._residuals, totals)
+        score_fitted(self.fitted(theta), (*rows, theta, *loss, sigma, damping, *outputs), factors)
         self._theta = theta.tobytes()
         return factors, totals
 

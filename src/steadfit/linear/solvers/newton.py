@@ -48,6 +48,7 @@ class Step(NamedTuple):
     sigma: float  #: Where σ ends, which a change added to σ would not give exactly.
     slope: float  #: The cost's derivative along the step.
     diagonal: Floats  #: Of the Hessian that gave it.
+    least_scale: float  #: At the point.
 
 
 class Newton:
@@ -69,13 +70,13 @@ class Newton:
         """
         self.data, self.theta, self.sigma, self.hessian = data, theta, sigma, hessian
         self.max_iter, self.iterations = max_iter, 0
-        self.tangent = np.zeros(len(theta))  #: dθ/dσ along the best θ.
+        self._retreat: Floats | float = 0.0  # −dθ/dσ along the best θ.
         self.uses_bfgs = hessian is not None
         self._damping, self._radius = _NEAR_DAMPING if is_near else 1.0, _RADIUS
 
     def rescale(self, sigma: float) -> None:
         """Move to another σ, and to the θ that is expected to be best there."""
-        self.theta, self.sigma = self.theta + (sigma - self.sigma) * self.tangent, sigma
+        self.theta, self.sigma = self.theta + (self.sigma - sigma) * self._retreat, sigma
 
     def minimise(self, objective: Objective, tol: float, steps: float = math.inf) -> bool:
         """Step until the residuals move by under `tol` × σ, in root mean square, or say not."""
@@ -110,10 +111,10 @@ class Newton:
 
     def step(self, objective: Objective, point: Point, hessian: Hessian) -> Step:
         """The step in θ and σ, with θ eliminated first."""
-        sigma, targets = point.sigma, np.array([point.gradient, hessian.cross])
+        sigma, targets = point.sigma, np.array((point.gradient, hessian.cross))
         solved, diagonal = solve_hessian(self.data, hessian.gram, objective.penalty, sigma, targets)
         (decrement, _), (coupling, explained) = solved.dot(targets.T).tolist()
-        self.tangent = -solved[1]
+        self._retreat = solved[1]
 
         # With θ at its best, the cost near here is curvature·σ²/2s + (curvature/2 + slope)·s.
         slope, curvature = point.scale_gradient - coupling, max(hessian.corner - explained, 0.0)
@@ -123,11 +124,11 @@ class Newton:
         # Far from the best θ, a small σ would leave few rows inside, and only short steps.
         radius = self._radius if decrement < max(point.inside, 1.0) else _CAUTIOUS_RADIUS
         target = sigma * min(max(ratio, 1 / radius), self._radius) if slope else sigma
-        lowest = max(objective.lowest, min(self.data.coordinates.least_scale(point.theta), sigma))
-        target = min(max(target, lowest), objective.highest)
+        least = self.data.coordinates.least_scale(point.theta)
+        target = min(max(target, objective.lowest, min(least, sigma)), objective.highest)
 
-        change = np.dot((-sigma, sigma - target), solved)
-        return Step(change, target, slope * (target - sigma) - sigma * decrement, diagonal)
+        change = np.array((-sigma, sigma - target)).dot(solved)
+        return Step(change, target, slope * (target - sigma) - sigma * decrement, diagonal, least)
 
     def _line_search(
         self, objective: Objective, start: Point, step: Step, is_fresh: bool
@@ -143,8 +144,7 @@ class Newton:
             return point, Probe(length, point.cost, slope)
 
         # Each row's cost is rounded as its residual is, times ψ, and then so is their sum.
-        each = self.data.coordinates.least_scale(start.theta) / 64
-        rounding = each * min(objective.loss.threshold, 2.0) * self.data.weight
+        rounding = step.least_scale / 64 * min(objective.loss.threshold, 2.0) * self.data.weight
         rounding += 16 * EPSILON * abs(start.cost)
         lighter = max(self._damping / _DAMPING_FALL, _LEAST_DAMPING)
         origin = Probe(0.0, start.cost, step.slope)

@@ -135,7 +135,7 @@ def solve_definite(matrix: Floats, targets: Floats) -> Floats:
         diagonal = np.where(matrix.diagonal() > 0, jitter * matrix.diagonal(), 1.0)
         _, solution, failed = lapack.dposv(matrix + np.diag(diagonal), targets.T)
         jitter *= 10
-    return np.asarray(solution.T)
+    return solution.T  # type: ignore[no-any-return]
 
 
 def _conjugate_gradients(
