@@ -82,7 +82,8 @@ class ElasticNet(LinearModel):
             np.count_nonzero(theta[problem.free :]),
             path.converged and tuning.converged,
         )
-        note = f"It keeps {kept:,} of {self.n_features_in_:,} columns. The others are exactly zero."
+        note = f"It keeps {kept:,} of {self.n_features_in_:,} columns."
+        note += " The others are exactly zero." if kept < self.n_features_in_ else ""
         return Estimate(
             *(self._title(), data, theta, int(kept) + problem.free),
             *(max(path.steps, 1 if converged else max_iter), converged, _NO_ERRORS),
