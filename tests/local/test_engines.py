@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from naive import Naive
 
 from steadfit import LocalRegressor, lowess
+from steadfit.local.engines import engine, sliding
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.smoother import new_smoother
 
@@ -116,9 +117,81 @@ def test_a_huge_outlier_leaves_no_trace_once_it_is_out_of_the_window():
 @pytest.mark.parametrize("shape", ["uniform", "tied", "clustered", "skewed"])
 def test_neighbour_distances_are_exact(shape, features):
     X, _, _, _ = sample(8, shape, 9000, features)
-    engine = new_smoother(X, X[:, 0], None, "tricube", 1).engine
-    np.testing.assert_array_equal(engine.points.T, X[engine.order])
-    _, queries = engine.arrange(X[:150] + 0.25)
+    tree = new_smoother(X, X[:, 0], None, "tricube", 1).engine
+    np.testing.assert_array_equal(tree.points.T, X[tree.order])
+    _, queries = tree.arrange(X[:150] + 0.25)
     distances = np.sort(np.linalg.norm(queries.T[:, None] - X, axis=2), axis=1)
     for k in (1, 2, 100, 2700, 9000):
-        np.testing.assert_allclose(engine.distance(queries, k), distances[:, k - 1], rtol=1e-14)
+        np.testing.assert_allclose(tree.distance(queries, k), distances[:, k - 1], rtol=1e-14)
+
+
+def test_sparse_rows_that_once_gave_nan():
+    X = np.array([
+        (0, 0, 0, 0, 0), (2, 27, 0, 69, 63), (36, 0, 0, 5, 0), (17, 0, 99, 54, 1),
+        (0, 96, 39, 7, 37), (0, 22, 43, 0, 0), (0, 0, 0, 0, 0), (0, 43, 0, 0, 90),
+    ], float)  # fmt: skip
+    y, options = np.arange(8.0), {"span": 0.5, "degree": 2}
+    queries = np.vstack([X, X[1:] / 2 + X[:-1] / 2])
+    expected = Naive(**options).fit(X, y).predict(queries)
+    found = LocalRegressor(**options).fit(X, y).predict(queries)
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+def sparse_table(seed):
+    rng = np.random.default_rng(seed)
+    rows, features, top = rng.integers(4, 25), rng.integers(1, 6), rng.choice([2, 4, 100])
+    X = rng.integers(0, top, (rows + 3, features)) * (rng.random((rows + 3, features)) < 0.55)
+    options = {
+        "degree": int(rng.integers(3)),
+        "kernel": str(rng.choice([kernel for kernel in KERNELS if kernel != "gaussian"])),
+        "metric": str(rng.choice(["standard", "euclidean"])),
+        "alpha": float(rng.choice([0, 0, 0.1])),
+        "span": float(rng.choice([0.2, 0.5, 0.75, 1, 2])),
+    }
+    if rng.random() < 0.2:
+        options |= {"kernel": "gaussian", "span": None, "bandwidth": 0.7 * top}
+    weights = rng.integers(1, 4, rows) * 1.0
+    return X[:rows] * 1.0, rng.integers(0, 9, rows) * 1.0, weights, X[-8:] * 1.0, options
+
+
+@pytest.mark.parametrize("batch", range(8))
+def test_small_sparse_integer_tables_match_the_definition(batch):
+    for seed in range(40 * batch, 40 * batch + 40):
+        X, y, weights, queries, options = sparse_table(seed)
+        naive, model = (kind(**options).fit(X, y, weights) for kind in (Naive, LocalRegressor))
+        close = {"rtol": 1e-6, "atol": 1e-6, "err_msg": f"seed {seed}"}
+        np.testing.assert_allclose(model.predict(queries), naive.predict(queries), **close)
+        if options["degree"]:
+            np.testing.assert_allclose(model.slopes(queries), naive.slopes(queries), **close)
+
+
+def test_an_infinite_bandwidth_keeps_its_column_in_the_polynomial():
+    X = np.random.default_rng(0).uniform(size=(200, 2))
+    y = X[:, 0] + 3 * X[:, 1]
+    model = LocalRegressor(bandwidth=[0.3, np.inf]).fit(X, y)
+    np.testing.assert_allclose(model.slopes(X), np.tile([1, 3], (200, 1)), atol=1e-9)
+
+
+@pytest.mark.parametrize("width", [1e-4, 1e-6])
+@pytest.mark.parametrize("options", [{"span": 0.75}, {"bandwidth": 1.6, "alpha": 1e-14}])
+@pytest.mark.parametrize("outputs", ["every", "left out"])
+def test_tight_clusters_are_fitted_without_qr_on_every_row(monkeypatch, width, options, outputs):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, 3000) + width * rng.normal(size=3000)
+    y = rng.normal(size=(2, 3000))
+    smoother = new_smoother(x[:, None], y, rng.uniform(1, 2, 3000), "tricube", 2, **options)
+    rows = np.arange(0, 3000, 5)
+    names = ("leverage", "variance", "coefficients") if outputs == "every" else ()
+    sites = smoother.sites_at(rows, None if names else smoother.weights[rows])
+    with monkeypatch.context() as patch:
+        patch.delattr(engine, "fit_direct")
+        found = smoother.fit(sites, *names)
+    monkeypatch.setattr(sliding, "fit_clusters", lambda *_: None)
+    expected = smoother.fit(sites, *names)
+    np.testing.assert_allclose(found.fit, expected.fit, atol=1e-8)
+    for name in names:
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-5)
+    if names:
+        naive = Naive(degree=2, **options).fit(smoother.engine.points.T, y[0], smoother.weights)
+        hat = naive.hat(smoother.engine.points.T[rows[::60]])
+        np.testing.assert_allclose(found.fit[:, ::60], smoother.y @ hat.T, atol=1e-7)

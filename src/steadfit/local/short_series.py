@@ -17,7 +17,7 @@ from steadfit.local.engines.normal_equations import Layout
 from steadfit.local.engines.polynomial import Polynomial
 from steadfit.local.engines.series import AT, ORIGIN, RADIUS, Workspace, fit_segment, new_workspace
 from steadfit.local.engines.windows import CUTS, cut_windows, kth_distance
-from steadfit.local.robustness_rule import USUAL_ITERATIONS, is_lumpy, reweigh
+from steadfit.local.robustness_rule import GROSS, HUGE, USUAL_ITERATIONS, is_lumpy, reweigh
 from steadfit.local.settings import neighbours_in
 
 #: Longer series repay a smoother, which shares each one among the threads.
@@ -150,12 +150,18 @@ def _smooth(
             return math.nan
         if is_last:
             return level
+        sizes, largest = series[_SIZES, :count], 0.0
         for i in range(count):
             fits[i] = y[i] - fits[i]
-            series[_SIZES, i] = abs(fits[i])
-        if reweigh(fits, median_of(series[_SIZES, :count], series[_SPARE]), typical, level):
+            sizes[i], largest = abs(fits[i]), max(largest, abs(fits[i]))
+        median = median_of(sizes, series[_SPARE])
+        if reweigh(fits, median, typical, level):
+            if largest > (GROSS if wanted else HUGE) * median:  # It may have spoilt the start.
+                return math.nan
             for i in range(count):
                 weights[i] = series[_WEIGHT, i] * fits[i]
+        elif step and largest > GROSS * median:
+            return math.nan
         else:
             iterations = 0
         step, least_rank = step + 1, rank

@@ -26,6 +26,8 @@ from steadfit.local.engines.problem import (
     Training,
 )
 from steadfit.local.fits import Fits
+from steadfit.local.interpolation import ON_A_MESH, mesh_for, read_results
+from steadfit.local.interpolation import VARIANCE_SLACK as VARIANCE_SLACK
 from steadfit.local.settings import (
     Basis,
     Neighbourhood,
@@ -34,10 +36,7 @@ from steadfit.local.settings import (
     location_and_size,
     neighbours_in,
 )
-from steadfit.local.surface import MAX_FEATURES, Mesh, build_mesh, read_mesh
-
-#: The relative error allowed in an interpolated leverage or variance.
-VARIANCE_SLACK = 0.02
+from steadfit.local.surface import MAX_FEATURES, Mesh
 
 _USUAL_SPAN = 0.3  # In a cost, it stands for a span that is yet to be chosen, or a bandwidth.
 _EVERY_ROW = slice(None)
@@ -145,7 +144,10 @@ class Smoother:
         design: Floats | None = None,
         radius: Floats | None = None,
     ) -> Sites:
-        """The neighbourhoods of the training rows, or of points that the engine has arranged."""
+        """The neighbourhoods of the training rows, or of points that the engine has arranged.
+
+        Along one feature, a `radius` must not let either end of the window move backwards.
+        """
         if points is None:
             return Sites(*self._locate(self.engine.distinct, radius)[:2], _EVERY_ROW)
         assert (design is None) == (self.design is None)
@@ -207,11 +209,12 @@ class Smoother:
         mesh: Mesh | None = None,
     ) -> Fits:
         """Like `exact`, but within the tolerance: from `mesh`, or from one made for the points."""
-        if not self.interpolates or self.y.ndim > 1 or not _ON_A_MESH.issuperset(outputs):
+        if not self.interpolates or self.y.ndim > 1 or not ON_A_MESH.issuperset(outputs):
             return self.exact(points, *outputs, variances=variances, design=design)
         points = self.engine.points.T if points is None else points
-        mesh = mesh or self.mesh(points, *outputs, variances=variances)
-        results = _from_channels(read_mesh(mesh, points, _channel_count(outputs)), outputs)
+        results = read_results(
+            mesh or self.mesh(points, *outputs, variances=variances), points, outputs
+        )
         missing = np.flatnonzero(np.isnan(results.rank))
         if len(missing):
             results.put(missing, self.exact(points[missing], *outputs, variances=variances).results)
@@ -219,25 +222,10 @@ class Smoother:
 
     def mesh(self, points: Floats, *outputs: str, variances: Floats | None = None) -> Mesh:
         """A mesh that serves the points, and others like them, within the tolerance."""
-        channels = _CHANNELS[: _channel_count(outputs)]
+        return mesh_for(self, points, outputs, variances)
 
-        def sample(nodes: Floats) -> tuple[Floats, Floats, Floats]:
-            order, arranged = self.engine.arrange(nodes)
-            sites = self.sites(arranged)
-            fits = self.fit(sites, *channels[2:], variances=variances)
-            table = restore(order, np.array([getattr(fits, name) for name in channels]))
-            allowed, (absolute, relative) = VARIANCE_SLACK * np.abs(table), self.tolerance
-            allowed[0] = absolute + relative * np.abs(table[0] + self.level)
-            allowed[1] = 0.25  # Where the rank changes, the surface jumps.
-            return table, allowed, restore(order, sites.queries.radius)
-
-        def radii(nodes: Floats) -> Floats:
-            order, arranged = self.engine.arrange(nodes)
-            return restore(order, self._radius(arranged))
-
-        return build_mesh(sample, radii, points)
-
-    def _radius(self, points: Floats) -> Floats:
+    def radius(self, points: Floats) -> Floats:
+        """The h of each point that the engine has arranged."""
         _, span, bandwidth, stretch = self.neighbourhood
         if span is None:
             return np.full(points.shape[1], float(bandwidth))  # type: ignore[arg-type]
@@ -253,7 +241,7 @@ class Smoother:
         design: Floats = NO_COLUMNS,
         own_weight: Floats = NO_VALUES,
     ) -> Sites:
-        radius = self._radius(points) if radius is None else radius
+        radius = self.radius(points) if radius is None else radius
         queries = Queries(points, radius, design, NO_VALUES, own_weight)
         return self.engine.sites(queries, KERNELS.index(self.neighbourhood.kernel))
 
@@ -308,20 +296,6 @@ class Smoother:
         if sites.rows is _EVERY_ROW and self.engine.back is not None:
             results = results.take(self.engine.back)
         return Fits(results, several=self.y.ndim > 1, intercept=self.basis.intercept)
-
-
-# A mesh holds the first few of these.
-_CHANNELS = ("fit", "rank", "leverage", "variance")
-_ON_A_MESH = frozenset(_CHANNELS)
-
-
-def _channel_count(outputs: tuple[str, ...]) -> int:
-    return 1 + max(map(_CHANNELS.index, ("rank", *outputs)))
-
-
-def _from_channels(table: Floats, outputs: tuple[str, ...]) -> Results:
-    leverage = table[2] if "leverage" in outputs else NO_VALUES
-    return Results(table[None, :1], table[3:], leverage, table[1])
 
 
 def new_smoother(

@@ -3,8 +3,9 @@
 A cell is the bounding box of some of the points to be served. It holds the tensor polynomial of
 degree 4 through exact values at Chebyshev nodes. It is kept if the polynomial's highest terms are
 small, if it agrees with exact values at other points, and if it is no wider than a
-neighbourhood, so that no feature fits between its nodes. Otherwise it is cut in two. Cells with too
-few points to repay their nodes, and all the space outside the cells, stay with the exact function.
+neighbourhood, so that no feature fits between its nodes. Otherwise it is cut in two. A radius of
+zero marks a place that no check can vouch for, so cells shrink away from it. Cells with too few
+points to repay their nodes, and all the space outside the cells, stay with the exact function.
 """
 
 from collections.abc import Callable
@@ -104,7 +105,8 @@ def _try_patches(
         parts = sample(points.reshape(-1, features))
         return [part.reshape(-1, *points.shape[:2]) for part in parts]
 
-    narrowest = radii(checks[:, ::4].reshape(-1, features)).reshape(len(half), -1).min(axis=1)
+    corners = middle[:, None] + half[:, None] * grid[(np.abs(grid) == 1).all(axis=1)]
+    narrowest = radii(corners.reshape(-1, features)).reshape(len(half), -1).min(axis=1)
     tried = np.flatnonzero(half.max(axis=1) <= narrowest)
     if not len(tried):
         return {}, axes
@@ -119,10 +121,10 @@ def _try_patches(
         return {}, axes
     checks = np.hstack([checks, middle[:, None] + half[:, None] * _SCATTERED[:, :features]])
     relative = (checks - middle[:, None]) / np.where(half > 0, half, 1.0)[:, None]
-    errors = (
-        np.einsum("cpt,pkt->cpk", coefficients, _basis(relative[tried])) - exact(checks[tried])[0]
-    )
+    values, _, radius = exact(checks[tried])
+    errors = np.einsum("cpt,pkt->cpk", coefficients, _basis(relative[tried])) - values
     passed = (np.abs(errors).max(axis=2) <= _MISS_SHARE * allowed).all(axis=0)
+    passed &= radius[0].all(axis=1) | ~half[tried].any(axis=1)
     return dict(zip(tried[passed], coefficients[:, passed].swapaxes(0, 1), strict=True)), axes
 
 

@@ -42,7 +42,7 @@ def fit_direct(
     def fit_chunk(start: int, stop: int) -> None:
         some = queries.take(index := np.arange(start, stop))
         origins, triangles = _triangles(training, boxes, some, problem, spherical)
-        results.put(index, _solve_triangles(some, problem, origins, triangles, results))
+        results.put(index, solve_triangles(some, problem, origins, triangles, results))
 
     map_chunks(fit_chunk, len(queries.radius), max(min(size, _CHUNK_FLOATS // (terms * lines)), 1))
 
@@ -79,10 +79,10 @@ def _triangles(
 
 
 @np.errstate(all="ignore")  # A query may lie so far off that its powers overflow.
-def _solve_triangles(
+def solve_triangles(
     queries: Queries, problem: Problem, origins: Floats, triangles: Floats, wanted: Results
 ) -> Results:
-    """The results that `wanted` has room for."""
+    """The results that `wanted` has room for, from what `fold_neighbours` gives."""
     polynomial, (count, _, lines, terms) = problem.polynomial, triangles.shape
     design = (queries.design if queries.design.size else queries.points).T
     origin, levels, mass = np.split(origins, [design.shape[1], -1], axis=1)

@@ -5,8 +5,8 @@ fit needs is a combination of the power sums Σw·tᵏ and Σw·y·tᵏ, where t
 the run. These are updated as rows enter and leave, at a cost that does not depend on the span.
 
 Queries go through in groups, one per SIMD lane. The rows that all their windows share form the
-runs, and the few fringe rows are summed one by one. A run is summed afresh, about its middle row,
-when its anchor has left it or when most of what it once held has been subtracted again.
+runs, and the few fringe rows are summed one by one. A run is summed afresh, about a row near its
+front, when its anchor has left it or when most of what it once held has been subtracted again.
 """
 
 import numpy as np
@@ -62,10 +62,8 @@ def gather(
             query, origin = load_first(queries, at, stop - at), load_first(origins, at, stop - at)
             group = query, origin, inverse(load_first(radius, at, stop - at))
             store(sums, layout.offsets + lane, query - origin)
-            if (
-                kernel == TRICUBE and exponent == degree == 1
-            ):  # As constants, they unroll the loops.
-                _sum_group(x, y, weights, cut, group, TRICUBE, 1, 1, state, sums, lane)
+            if kernel == TRICUBE and exponent == degree == 1:
+                _sum_lowess_group(x, y, weights, cut, group, state, sums, lane)
             else:
                 _sum_group(x, y, weights, cut, group, kernel, exponent, degree, state, sums, lane)
 
@@ -75,6 +73,21 @@ def forget_runs(state: Floats) -> None:
     """Start again, for other rows, y or weights."""
     for k in range(_RUNS):
         state[k, _STOP] = 0.0
+
+
+@inlined
+def _sum_lowess_group(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    cut: Integers,
+    group: tuple[Lanes, Lanes, Lanes],
+    state: Floats,
+    sums: Floats,
+    lane: int,
+) -> None:
+    """The usual settings as constants, with which the compiler unrolls the loops."""
+    _sum_group(x, y, weights, cut, group, TRICUBE, 1, 1, state, sums, lane)
 
 
 @inlined
@@ -156,7 +169,7 @@ def _slide(
             for i in range(0, _Y_SUMS + _ROOM, WIDTH):
                 store(run, i, 0.0)
             start = stop = low
-            run[_ANCHOR], run[_UNIT] = x[(low + high) // 2], max(width, 1e-300)
+            run[_ANCHOR], run[_UNIT] = x[high - 1 - (high - low) // 8], max(width, 1e-300)
         while start < low or stop < high:
             left, entered = min(start + _BLOCK, low), min(stop + _BLOCK, high)
             _exchange(x, y, weights, (stop, entered, start, left), run, count)

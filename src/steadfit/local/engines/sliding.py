@@ -10,6 +10,7 @@ from steadfit._base.order import sort_with_order
 from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks, thread_count
 from steadfit.local.engines import running_sums
+from steadfit.local.engines.clusters import fit_clusters
 from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve
 from steadfit.local.engines.kernels import GAUSSIAN
 from steadfit.local.engines.normal_equations import BATCH, layout_for
@@ -21,6 +22,7 @@ _SMALL = 6000  # Queries that are not worth a second thread.
 _SHARE = 150_000  # Queries that repay another round of chunks, which evens out the threads.
 _LONGEST = 1 << 21  # The most queries in a chunk, so that Ctrl-C is seen.
 _FEW_PAIRS = 500_000  # Of queries and rows: QR is then as quick as a second try.
+_CLUSTER_CHUNKS = 32
 _SECONDS_PER_QUERY = 5e-8
 
 
@@ -89,6 +91,8 @@ class SlidingEngine(Engine):
             halved = _Windows(sites.plan.origins[unsolved], self._cut(queries, halve=True))
             failures = _slide_targets(training, queries, halved, problem, again)
             results.put(unsolved, again)
+            if failures and not len(queries.flat_below):
+                failures = _fit_clusters(training, sites, problem, results)
         return failures
 
     def _cut(self, queries: Queries, halve: bool) -> Integers:
@@ -96,6 +100,20 @@ class SlidingEngine(Engine):
         cuts = new_cuts(len(at))
         map_chunks(lambda i, j: cut_windows(x, at, radius, halve, i, j, cuts), len(at), _CHUNK)
         return cuts
+
+
+def _fit_clusters(training: Training, sites: Sites, problem: Problem, results: Results) -> int:
+    unsolved = results.unsolved()
+
+    def fit_chunk(start: int, stop: int) -> None:
+        index = unsolved[start:stop]
+        queries, origins = sites.queries.take(index), sites.plan.origins[index]
+        if found := fit_clusters(training, queries, origins, problem, results):
+            results.put(index, found)
+
+    # Each chunk sums whole windows, so their number must not grow with the rows.
+    map_chunks(fit_chunk, len(unsolved), max(_SMALL, len(training.weights) // _CLUSTER_CHUNKS))
+    return len(results.unsolved())
 
 
 def _slide_targets(
