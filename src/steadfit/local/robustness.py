@@ -17,7 +17,6 @@ from steadfit.local.gross import isolated, least_deviation, local_deviation, run
 from steadfit.local.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
 from steadfit.local.series import in_order
 from steadfit.local.smoother import VARIANCE_SLACK, Smoother
-from steadfit.losses import bisquare
 
 SCALES = ("auto", "global", "local")
 _PILOT_ROWS = 192
@@ -170,7 +169,9 @@ def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, float]:
 
 
 def _bisquare(u: Floats) -> Floats:
-    return bisquare(1.0).weight(u.clip(-1, 1))
+    """(1 − u²)², or zero, in place."""
+    reweigh(u, 1 / CUTOFF, 0.0, 0.0)
+    return u
 
 
 def _rounding(smoother: Smoother) -> float:
