@@ -96,6 +96,15 @@ def test_correlated_noise_is_allowed_for(rho, rows):
     assert np.mean(coverage) >= 0.9
 
 
+def test_correlation_may_fade_with_the_time_between_rows():
+    rng, coverage = np.random.default_rng(1), []
+    for _ in range(20):
+        x = np.sort(rng.uniform(0, 200, 200))
+        noise = np.linalg.cholesky(0.8 ** np.abs(x - x[:, None])) @ rng.normal(size=200)
+        coverage.append(held(mean_curve(x, np.sin(x / 30) + 0.4 * noise, x), np.sin(x / 30)))
+    assert np.mean(coverage) >= 0.9
+
+
 @pytest.mark.parametrize("noise", [0.0, 0.002, 0.3])
 def test_a_wiggly_curve_is_not_taken_for_correlation(noise):
     rng = np.random.default_rng(2)

@@ -34,7 +34,7 @@ def test_the_widest_fit_is_the_generalised_linear_model(family):
 @pytest.mark.parametrize("features", [1, 2])
 def test_intervals_hold_the_mean_and_new_rows(family, features):
     means, rows = [], []
-    for seed in range(8):
+    for seed in range(24 // features):
         X, y, mean = draw(family, seed, features)
         model = LocalRegressor(family=family).fit(X[:350], y[:350])
         band, wide = model.predict_interval(X), model.predict_interval(X, kind="prediction")

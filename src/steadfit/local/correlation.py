@@ -24,7 +24,9 @@ _CHANGE = 3.0  # The deviance that it costs to move to the next roughness betwee
 _EVIDENCE = 2.5  # The deviance by which correlation must win,
 _ELSEWHERE = -2.5  # and by which it may lose without the quarter of the series that suits it best.
 _QUIETEST = 0.03  # Added to a stretch's variance, or a run of equal y would fit without limit.
-_SMOOTHEST = 6.0
+_SMOOTHEST = (6.0, 12.0)  # The growth that `is_smooth` allows, for even and for uneven x.
+_UNEVEN = 0.25  # The coefficient of variation of the gaps, from which x is uneven.
+_SHORTEST_LAG = 0.02  # In usual gaps. No two rows are taken to have quite the same noise.
 _SHORT = 100  # Among fewer cells, a wiggle passes for correlation more easily, so more is asked.
 _WAVE = 16.0  # The deviance that a sinusoid's three parameters cost.
 _OVERSAMPLING = 16  # Of the periodogram, so that the wave stays in phase from end to end.
@@ -72,15 +74,22 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     count = len(cells.x)
     if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
         return INDEPENDENT
-    if setting == "auto" and is_smooth(cells.x, cells.y, 1 / variances):
+    x, gaps = cells.x, np.diff(cells.x)
+    is_uneven = cells.points.max() == 1 and gaps.std() > _UNEVEN * gaps.mean()
+    if setting == "auto" and is_smooth(x, cells.y, 1 / variances, _SMOOTHEST[int(is_uneven)]):
         return INDEPENDENT
-    variances = np.maximum(
-        variances, _QUIETEST * np.median(variances * cells.weights) / cells.weights
-    )
-    found = _weigh(cells.x, cells.y, variances)
+    least = _QUIETEST * np.median(variances * cells.weights) / cells.weights
+    variances, lags = np.maximum(variances, least), np.ones(1)
+    found = _weigh(x, cells.y, variances, lags)
+    if is_uneven and _gain(found.by_rho) > _ELSEWHERE:
+        # Correlation may fade with the distance in x, rather than with each row.
+        in_x = np.r_[1.0, np.maximum(gaps / np.median(gaps), _SHORTEST_LAG)]
+        other = _weigh(x, cells.y, variances, in_x)
+        if other.by_rho.min() + _EVIDENCE < found.by_rho.min():
+            found, lags = other, in_x
     if found.is_serial:
         # A random walk is a poor model of a regular wave, which would pass for correlation.
-        without = _weigh(cells.x, cells.y - _strongest_wave(cells.x, cells.y), variances)
+        without = _weigh(x, cells.y - _strongest_wave(x, cells.y), variances, lags)
         if without.by_rho.min() + _WAVE < found.by_rho.min():
             found = without
 
@@ -97,8 +106,9 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     likelihood = np.exp((found.by_rho.min() - found.by_rho) / 2) if is_serial else _RHOS == 0
     posterior *= (prior * likelihood)[:, None]
     posterior /= posterior.sum()
-    scale, rho = np.log(found.scales), _RHOS[:, None]
-    cell, long_run = scale - np.log1p(-(rho**2)), scale - 2 * np.log1p(-rho)
+    cell = np.log(found.scales / (1 - _RHOS[:, None] ** 2))
+    rho = (_RHOS[:, None] ** lags).mean(axis=1, keepdims=True)
+    long_run = cell + np.log((1 + rho) / (1 - rho))
     centre = float((posterior * long_run).sum())
     doubt = float((posterior * (long_run - centre) ** 2).sum()) + 2 / count
     if centre <= 0:
@@ -108,7 +118,7 @@ def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Co
     return Correlation(of_cell, float(np.exp(centre)), freedom, True, is_serial)
 
 
-def is_smooth(x: Floats, y: Floats, precisions: Floats) -> bool:
+def is_smooth(x: Floats, y: Floats, precisions: Floats, growth: float = _SMOOTHEST[0]) -> bool:
     """Whether y is smoother than any AR(1) noise, so that its wiggles are curve.
 
     From each cell to every third, second differences grow at most threefold in variance for such
@@ -118,11 +128,12 @@ def is_smooth(x: Floats, y: Floats, precisions: Floats) -> bool:
     wide, near = np.quantile(
         [np.concatenate(thirds), pseudo_squares(x, y, precisions)], 0.7, axis=1
     )
-    return bool(wide > _SMOOTHEST * near)
+    return bool(wide > growth * near)
 
 
-def _weigh(x: Floats, y: Floats, variances: Floats) -> _Evidence:
-    squares, determinants, sizes = _likelihoods(x, y, variances)
+def _weigh(x: Floats, y: Floats, variances: Floats, lags: Floats) -> _Evidence:
+    """`lags` are the powers of ρ from each cell to the next, after a first one of 1."""
+    squares, determinants, sizes = _likelihoods(x, y, variances, lags)
     scales = squares.sum(axis=0) / sizes.sum()
     grid = sizes.sum() * np.log(scales) + determinants.sum(axis=0)
     scatter = np.median((squares / sizes).reshape(len(sizes), -1)[:, grid.argmin()])
@@ -156,7 +167,9 @@ def _strongest_wave(x: Floats, y: Floats) -> Floats:
     return np.asarray(wave @ np.linalg.lstsq(np.hstack([wave, trend]), y)[0][:2])
 
 
-def _likelihoods(x: Floats, y: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
+def _likelihoods(
+    x: Floats, y: Floats, variances: Floats, lags: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Sums of squares and log determinants of shape (stretches, ρ, roughness), and the sizes."""
     count, unit = len(x), float(np.sqrt(np.median(variances)))
     quarter = count // 4
@@ -171,7 +184,7 @@ def _likelihoods(x: Floats, y: Floats, variances: Floats) -> tuple[Floats, Float
         x,
         y / unit,
         np.sqrt(variances) / unit,
-        _RHOS.repeat(_WIDTHS),
+        (_RHOS ** lags[:, None]).repeat(_WIDTHS, axis=1),
         roughness.ravel(),
         edges,
     ).reshape(2, stretches, pieces, len(_RHOS), _WIDTHS)

@@ -18,25 +18,28 @@ def filter_stretches(
 ) -> Floats:
     """The likelihood's two parts, of shape (2, stretches, models), for x that span about 1.
 
-    y is a trend plus `deviation` × an AR(1) series in row order with innovations of variance 1.
+    y is a trend plus `deviation` × an AR(1) series. `rho` has a column for each model. Its first
+    line is the ρ of a usual step, whose innovation has variance 1. Further lines give each step's.
     The trend's slope is a Brownian motion whose variance grows by `roughness` per unit of x. The
     rows before the first edge only start the filter.
     """
-    models, stretches = len(rho), len(edges) - 1
+    models, stretches = len(roughness), len(edges) - 1
     out = np.empty((2, stretches, models))
     for lane in range(0, models, WIDTH):
         r, q = load_first(rho, lane, models - lane), load_first(roughness, lane, models - lane)
         # The state is the level f, the slope g and the noise e, with their covariances.
         f, g, e = spread(y[0]), spread(0.0), spread(0.0)
         fg = fe = ge = squares = spread(0.0)
-        ff, gg, ee = spread(_DIFFUSE), _DIFFUSE + q, 1.0 / (1.0 - r * r)
+        marginal = 1.0 / (1.0 - r * r)
+        ff, gg, ee = spread(_DIFFUSE), _DIFFUSE + q, marginal
         product, stretch = spread(1.0), -1
         for i in range(edges[-1]):
             step, s = x[i] - x[max(i - 1, 0)], deviation[i]
+            r = load_first(rho, min(i, len(rho) - 1) * models + lane, models - lane)
             f, e = f + step * g, r * e
             ff = ff + step * (2.0 * fg + step * (gg + q * (step / 3)))
             fg, gg = fg + step * (gg + q * (step / 2)), gg + q * step
-            fe, ge, ee = r * (fe + step * ge), r * ge, r * r * ee + 1.0
+            fe, ge, ee = r * (fe + step * ge), r * ge, marginal + r * r * (ee - marginal)
 
             fy, gy, ey = ff + s * fe, fg + s * ge, fe + s * ee
             variance = max(fy + s * ey, 1e-3 * s * s)  # Rounding cannot make it negative.

@@ -164,7 +164,7 @@ class Local(Model):
         """What qualifies the fit, in sentences."""
         state, selection = self.state_, self.selection_
         notes = [LINK_NOTES[self._family]] if self._family in LINK_NOTES else []
-        if state.robustness is not None and (rejected := np.count_nonzero(state.robustness == 0)):
+        if state.robustness is not None and (rejected := int(np.sum(state.robustness == 0))):
             notes.append(f"Robustness gave no weight to {count(rejected, 'row')}.")
         if find_serial(self._smoother, state.correlation):
             chosen = f"the {selection.parameter} and " if selection else ""
@@ -227,5 +227,5 @@ class Local(Model):
         return self.state_.scaling.points(queries)
 
     def _predict(self, points: Floats) -> Floats:
-        fits: Floats = self._smoother.values(points, mesh=self.state_.mesh).fit
-        return fits + self._smoother.level
+        fits = self._smoother.values(points, mesh=self.state_.mesh)
+        return np.asarray(fits.fit + self._smoother.level)

@@ -16,7 +16,7 @@ _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least ri
 _STEEPNESS = np.array([3.17, 3.17, 8.97])
 #: Leaning to local candidates overstates the errors. These factors bring simulated coverage back
 #: to its level, for the curve and for its slope.
-_CURVE_FACTOR, _SLOPE_FACTOR = 0.9, 0.75
+_CURVE_FACTOR, _SLOPE_FACTOR = 0.915, 0.75
 _SKEWED_FACTOR = 1.1  # With a link, a low estimate comes with too small an error of its own.
 _UNCAPPED = 1.5  # Smaller standard errors of η are taken as they come.
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.

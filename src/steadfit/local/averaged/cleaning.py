@@ -100,10 +100,7 @@ def _judge(rows: Rows, settings: Settings) -> tuple[Floats, Floats, Floats]:
         deviation = np.maximum(local_deviation(residuals), least)
         scores = residuals / deviation
         # A suspect is judged by a curve that never saw it, and whose own error therefore counts.
-        x, curve = rows.x[suspects], pilot.curve
-        located = curve.locate(x)
-        doubt = np.interp(x, pilot.cells.x, pilot.blend.stderr)
-        doubt += np.abs(located[2] * curve.values_and_slopes(*located)[1])
+        doubt = _doubt(pilot, rows.x[suspects])
         scores[suspects] /= np.hypot(1, doubt / deviation[suspects])
         if len(median) > _FEW_ROWS:
             break
@@ -111,6 +108,18 @@ def _judge(rows: Rows, settings: Settings) -> tuple[Floats, Floats, Floats]:
         if set(suspects.tolist()) <= set(before.tolist()):
             break
     return mean, scores, deviation
+
+
+def _doubt(pilot: Fitted, x: Floats) -> Floats:
+    """How far the pilot may be off at x: more between its cells, and far more beyond them."""
+    curve = pilot.curve
+    index, share, beyond = located = curve.locate(x)
+    widths, doubts = np.diff(curve.x)[index], curve.doubts()[index]
+    bends = np.abs(np.gradient(curve.free, curve.x))
+    bend = np.maximum(bends[index], bends[index + 1])
+    between = doubts * widths * share * (1 - share)
+    outside = np.abs(beyond * curve.values_and_slopes(*located)[1]) + bend * beyond**2 / 2
+    return np.asarray(np.interp(x, pilot.cells.x, pilot.blend.stderr) + between + outside)
 
 
 def _suspects(rows: Rows, curve: Floats, scores: Floats) -> Integers:
