@@ -70,6 +70,17 @@ def test_a_chosen_span_can_be_given_back_with_the_local_scale():
     np.testing.assert_allclose(lowess(X[:, 0], y, span="auto"), chosen.predict(X), atol=1e-10)
 
 
+def test_a_chosen_gaussian_bandwidth_is_robust_on_many_rows():
+    rng = np.random.default_rng(3)
+    X = rng.uniform(size=(6000, 2))
+    y = np.sin(6 * X[:, 0]) + 0.3 * rng.normal(size=6000)
+    y[-200:] = 50
+    model = LocalRegressor(bandwidth="auto", kernel="gaussian", robust_iterations=2).fit(X, y)
+    band, truth = model.predict_interval(X[:500]), np.sin(6 * X[:500, 0])
+    assert np.abs(band.fit - truth).mean() < 0.05
+    assert np.mean((band.lower <= truth) & (truth <= band.upper)) > 0.9
+
+
 def test_a_two_valued_y_gets_no_passes_by_default():
     x = np.arange(100.0)
     assert lowess(x, x % 10 == 0)[20:80] == pytest.approx(0.1, abs=0.02)

@@ -13,6 +13,7 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 
 LONGEST_STEP = 3.0  # In η, for one round of scoring.
+SKEWED_FACTOR = 1.1  # On standard errors, since an extreme estimate comes with too small a one.
 _WIDEST_LOGIT = 30.0  # Beyond it, 1 − μ has no digits left.
 _WIDEST_LOG = 300.0  # The square of such a mean is still a float.
 #: Through a run of zeros η would fall for ever. So y is pulled towards its mean, by as much as if

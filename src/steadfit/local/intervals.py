@@ -13,7 +13,7 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.interval import Interval, t_interval
 from steadfit.local.engines.polynomial import count_terms
-from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, SKEWED_FACTOR, Family
 from steadfit.local.noise import Noise
 from steadfit.local.robustness import for_residuals
 from steadfit.local.selection import HeldOut
@@ -66,6 +66,8 @@ class Bands:
             return self.classical(points, fit, level, predictive)
         spread = smoother.values(points, "variance", variances=noise.variances).variance
         spread, freedom = spread * noise.inflation_at(points), noise.local_freedom
+        if self.family != GAUSSIAN:
+            spread *= SKEWED_FACTOR**2
         if self.serial:
             leverage = spread / noise.at(points) * smoother.weights.mean()
             spread *= np.maximum(self.serial.effective(leverage) / noise.variance, 1.0)

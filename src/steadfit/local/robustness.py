@@ -6,6 +6,8 @@ residuals are judged against the local noise, the iterations start from a resist
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -23,6 +25,7 @@ _PILOT_ROWS = 192
 _REJECTED = 8.0  # Deviations from the resistant fit, at which a row starts with no weight.
 _LEAST_WEIGHT = 0.25  # The share of its first weight that a row keeps, so that no window empties.
 _FEWEST_FOR_MEDIANS = 12
+_GAUSSIAN_REACH = 2.0  # In bandwidths, the radius of a compact kernel that smooths about as much.
 _SOFT_PASSES = 3
 _SCALE_ROWS = 60  # In a neighbourhood that gives a local scale.
 _LOG_MEDIAN = 0.19  # The median of log |z| less its mean, for a normal z that is floored as below.
@@ -36,9 +39,10 @@ def robustify(
         return smoother
     if sites is None and not smoother.interpolates:
         sites = smoother.sites()
-    if scale == "global" and (plain := _cleveland(smoother, iterations, sites)):
+    start = cache(lambda: resistant_start(smoother))
+    if scale == "global" and (plain := _cleveland(smoother, iterations, sites, start)):
         return plain
-    return iterate(smoother.but(robustness=resistant_start(smoother)), iterations, sites, scale)
+    return iterate(smoother.but(robustness=start()), iterations, sites, scale)
 
 
 def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str) -> Smoother:
@@ -57,15 +61,20 @@ def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str
     return smoother
 
 
-def _cleveland(smoother: Smoother, iterations: int, sites: Sites | None) -> Smoother | None:
-    """The usual iterations, or None if a gross outlier has led them astray."""
-    plain, full_rank, farthest = smoother, 0.0, 0.0
+def _cleveland(
+    smoother: Smoother, iterations: int, sites: Sites | None, start: Callable[[], Floats]
+) -> Smoother | None:
+    """The usual iterations, or None if a gross outlier has led them astray.
+
+    A step in exact data leaves huge residuals too, so the resistant `start` must confirm one.
+    """
+    full_rank = farthest = 0.0
     for _ in range(iterations):
         residuals, rank = _residuals(smoother, sites)
         median, largest = median_abs(residuals), max(residuals.max(), -residuals.min())
         farthest = max(farthest, float(largest) / max(median, _rounding(smoother)))
         if rank < full_rank - 0.5:
-            if farthest > GROSS:
+            if farthest > GROSS and not start().all():
                 return None
             residuals = smoother.y - smoother.values(None).fit
             median = median_abs(residuals)
@@ -77,10 +86,10 @@ def _cleveland(smoother: Smoother, iterations: int, sites: Sites | None) -> Smoo
         # The last weights may yet empty a neighbourhood, or reject a good part of one.
         rejected = smoother.robustness == 0
         many = max(smoother.neighbours / 4 if smoother.neighbourhood.span else 0, smoother.terms)
-        if np.count_nonzero(rejected) > many:
+        if np.count_nonzero(rejected) > many and not start().all():
             if _residuals(smoother, sites)[1] < full_rank - 0.5:
                 return None
-            if farthest > HUGE and resistant_start(plain)[rejected].sum() > many:
+            if farthest > HUGE and start()[rejected].sum() > many:
                 return None
     return smoother
 
@@ -115,12 +124,19 @@ def resistant_start(smoother: Smoother) -> Floats:
     return _bisquare(residuals / (_REJECTED * deviations(smoother, residuals)))
 
 
-def pilot_of(smoother: Smoother) -> Smoother:
-    """The smoother without robustness, and with a fairly local span if none is set yet."""
+def pilot_of(smoother: Smoother, parameter: str | None = "span") -> Smoother:
+    """The smoother without robustness, and with a fairly local `parameter` if none is set yet."""
     plain, rows = smoother.but(robustness=None), len(smoother.y)
     if plain.neighbourhood.span or plain.neighbourhood.bandwidth:
         return plain
-    return plain.but(span=min(1.0, max(rows**0.6, 12 * smoother.terms) / rows))
+    plain = plain.but(span=min(1.0, max(rows**0.6, 12 * smoother.terms) / rows))
+    if parameter != "bandwidth":
+        return plain
+    sample = np.ascontiguousarray(plain.engine.points[:, :: 1 + rows // _PILOT_ROWS])
+    radius = float(np.median(plain.radius(plain.engine.arrange(sample.T)[1])))
+    if plain.neighbourhood.kernel == "gaussian":
+        radius /= _GAUSSIAN_REACH
+    return plain.but(span=None, bandwidth=radius) if radius else plain
 
 
 def deviations(smoother: Smoother, residuals: Floats) -> Floats:
@@ -148,7 +164,7 @@ def averager(smoother: Smoother, values: Floats) -> Smoother:
 
 def has_gaussian_bandwidth(smoother: Smoother) -> bool:
     """Whether its neighbourhood is the one that takes linear time in a few dimensions."""
-    return smoother.neighbourhood.kernel == "gaussian" and smoother.neighbourhood.span is None
+    return smoother.neighbourhood.kernel == "gaussian" and bool(smoother.neighbourhood.bandwidth)
 
 
 def for_residuals(smoother: Smoother) -> Smoother:

@@ -15,12 +15,19 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import robust_deviation
 from steadfit._base.selection import Selection
 from steadfit.local.gross import local_deviation
-from steadfit.local.robustness import iterate, pilot_of, resistant_start, robustify
+from steadfit.local.robustness import (
+    has_gaussian_bandwidth,
+    iterate,
+    pilot_of,
+    resistant_start,
+    robustify,
+)
 from steadfit.local.scoring import Link
 from steadfit.local.serial import Serial, find_serial
 from steadfit.local.smoother import Smoother
 
-_TILED_SAMPLE, _SLIDING_SAMPLE = 2000, 40_000
+_SMALL_SAMPLE, _LARGE_SAMPLE = 2000, 40_000
+_QUICK = 5.0  # The large sample is taken where it costs under so many times the small one.
 _CANDIDATES = 12  # On a geometric grid, before the best one's neighbourhood is refined.
 _PILOT_ITERATIONS, _PILOT_ROUNDS = 3, 6  # Of robustness, and of local scoring.
 _CAP = 3.0  # In a robust score, no error counts for more than this many deviations.
@@ -36,7 +43,11 @@ class HeldOut:
 
     def __init__(self, smoother: Smoother, *, pool_copies: bool = True) -> None:
         rows, engine = len(smoother.y), smoother.engine
-        size = min(rows, _SLIDING_SAMPLE if smoother.is_linear else _TILED_SAMPLE)
+        is_quick = smoother.is_linear or (
+            has_gaussian_bandwidth(smoother)
+            and smoother.seconds(_LARGE_SAMPLE) < _QUICK * smoother.seconds(_SMALL_SAMPLE)
+        )
+        size = min(rows, _LARGE_SAMPLE if is_quick else _SMALL_SAMPLE)
         self.index = (2 * np.arange(size) + 1) * rows // (2 * size)
         self.points = engine.points.take(self.index, axis=1)
         self.serial: Serial | None = None
@@ -137,10 +148,11 @@ def choose(
     correlation: str | None = None,
 ) -> tuple[Smoother, Selection]:
     """The smoother with its best "span" or "bandwidth", and with any pilot robustness weights."""
-    held_out = held_out or HeldOut(smoother)
+    pilot = pilot_of(smoother, parameter)
+    held_out = held_out or HeldOut(pilot)
     needs_pilot = robust and smoother.robustness is None
     if needs_pilot:
-        smoother = smoother.but(robustness=resistant_start(smoother))
+        smoother = smoother.but(robustness=resistant_start(pilot))
     held_out.serial = find_serial(smoother, correlation)
     grid, snap = (_spans if parameter == "span" else _bandwidths)(smoother, held_out)
     chosen, selection = search(smoother, held_out, parameter, grid, robust, snap)
@@ -157,7 +169,8 @@ def choose_with_link(
     smoother: Smoother, parameter: str, link: Link, correlation: str | None
 ) -> tuple[Smoother, Selection]:
     """`choose`, by the deviance of fits to the working response about the last choice's curve."""
-    held_out, chosen, eta = HeldOut(smoother), pilot_of(smoother), None
+    chosen, eta = pilot_of(smoother, parameter), None
+    held_out = HeldOut(chosen)
     held_out.link = link
     for _ in range(2):
         eta = link.score(chosen.but(robustness=smoother.robustness), eta, _PILOT_ROUNDS)

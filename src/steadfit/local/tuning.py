@@ -114,7 +114,9 @@ class Recipe(NamedTuple):
             smoother = robustify(smoother.but(robustness=None), iterations, scale=scale)
         else:
             if iterations:  # Outliers are judged among the square roots, whose noise is even.
-                roots = pilot_of(smoother).with_y(np.sqrt(np.abs(smoother.y + smoother.level)))
+                roots = pilot_of(smoother, parameter).with_y(
+                    np.sqrt(np.abs(smoother.y + smoother.level))
+                )
                 smoother = smoother.but(
                     robustness=robustify(roots, iterations, scale="local").robustness
                 )

@@ -8,7 +8,7 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
 from steadfit.local.correlation import Correlation
-from steadfit.local.families import BINOMIAL, GAUSSIAN, LONGEST_STEP, Family
+from steadfit.local.families import BINOMIAL, GAUSSIAN, LONGEST_STEP, SKEWED_FACTOR, Family
 
 _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
@@ -17,7 +17,6 @@ _STEEPNESS = np.array([3.17, 3.17, 8.97])
 #: Leaning to local candidates overstates the errors. These factors bring simulated coverage back
 #: to its level, for the curve and for its slope.
 _CURVE_FACTOR, _SLOPE_FACTOR = 0.915, 0.75
-_SKEWED_FACTOR = 1.1  # With a link, a low estimate comes with too small an error of its own.
 _UNCAPPED = 1.5  # Smaller standard errors of η are taken as they come.
 _MISSED = 3.0  # Deviations. Even skewed noise seldom passes them three times running.
 RIPPLE = 0.3  # The distance over which the band is smoothed, in radii.
@@ -101,7 +100,7 @@ def blend(
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
     stderr, slope_stderr = _errors(ladder, tried._replace(fits=fits), shares, curve)
     if family != GAUSSIAN:
-        stderr = np.minimum(_SKEWED_FACTOR * stderr, _ceiling(ladder, variances, shares, radii))
+        stderr = np.minimum(SKEWED_FACTOR * stderr, _ceiling(ladder, variances, shares, radii))
     return Blend(curve, stderr, slope_stderr, (shares * leverage).sum(axis=0), by_degree)
 
 
