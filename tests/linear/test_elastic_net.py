@@ -92,6 +92,12 @@ def test_it_finds_four_effects_among_300_columns_in_any_units_where_the_lasso_fa
     assert np.abs(LassoCV(alphas=20, tol=1e-2).fit(X, y).coef_[:4] - EFFECTS).max() > 1
 
 
+def test_many_outliers_on_one_side_do_not_hold_delta_wide():
+    X, y = problem(200, 300, wild=0)
+    y[:60] += 100
+    assert_allclose(HuberElasticNet().fit(X, y).coef_[:4], EFFECTS, atol=0.7)
+
+
 def test_on_clean_data_it_is_as_good_as_the_lasso():
     errors = np.zeros(2)
     for seed in range(12):

@@ -1,5 +1,6 @@
 """No column's unit changes a linear fit, and no single y does by its size alone."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -49,6 +50,15 @@ def test_rescaling_any_one_column(name, seed):
         assert_allclose(coef * units, expected[0], atol=1e-5)
         assert_allclose(stderr * units, expected[1], rtol=1e-4)
         assert_allclose(rest, expected[2], atol=1e-5)
+
+
+def test_and_on_dask_where_the_sample_misses_the_rare_rows():
+    X, y, _ = problem(3)
+    expected, units = results(HuberRegressor(), X, y), np.array([1, 1, 1, 1e-18, 1e-200])
+    coef, stderr, rest = results(HuberRegressor(), da.from_array(X * units, (9000, -1)), y)
+    assert_allclose(coef * units, expected[0], atol=1e-5)
+    assert_allclose((stderr * units)[:4], expected[1][:4], rtol=1e-4)
+    assert_allclose(rest, expected[2], atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))

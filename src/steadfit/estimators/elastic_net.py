@@ -18,7 +18,8 @@ class HuberElasticNet(Regressor, ElasticNet):
     l1_ratio : float, default 1
         From 0, a ridge, to 1, the lasso.
     epsilon : float, default 1.345
-        δ in robust standard deviations of the held-out residuals.
+        δ in robust standard deviations of the held-out residuals. Among many outliers δ is
+        narrowed further, for as long as that clearly improves those residuals.
     delta : float, optional
         A fixed δ in y's units, in place of `epsilon`.
     standardize : bool, default True

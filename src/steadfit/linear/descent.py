@@ -77,25 +77,13 @@ def gradient_descent(
     rate, delta = positive(lr, "lr") / rows, positive(delta, "delta")
     num_iter = whole(num_iter, "num_iter")
 
-    size = -(-rows // -(-rows * (columns + 1) // _CHUNK_VALUES))
-    theta, shifts = np.zeros(columns + 1), np.array([np.zeros(columns), np.ones(columns)])
-    # NumPy asks the system for huge pages, which are far quicker to touch for the first time.
-    memory = np.empty((-(-rows // size), (-(-size // _SLAB) * (columns + 1) + 1) * _SLAB))
-    aligned = -memory.ctypes.data // 8 % 8  # On a cache line, so that no load straddles two.
-
-    def prepare(start: int, stop: int) -> tuple[tuple[Floats, int], Floats]:
-        count, line = stop - start, memory[start // size, aligned:]
-        slabs = line[: -(-count // _SLAB) * (columns + 1) * _SLAB].reshape(-1, columns + 1, _SLAB)
-        slabs[-1] = 0.0
-        layout = layout_of(X[start:stop], np.arange(columns), shifts, None)
-        _lay_out(layout, frozen(y[start:stop]), slabs)
-        return (slabs, count), _sums(slabs, count, theta, delta)
-
-    chunks, parts = map(list, zip(*map_chunks(prepare, rows, size), strict=True))
-    initial, order = sum(parts), list(range(len(chunks)))
+    theta = np.zeros(columns + 1)
+    chunks, parts = _prepare(X, y, delta)
+    initial, order = np.sum(parts, axis=0), list(range(len(chunks)))
 
     def work(place: int, _: int) -> None:
-        parts[order[place]] = _sums(*chunks[order[place]], theta, delta)
+        slabs, count = chunks[order[place]]
+        parts[order[place]] = _sums(slabs, count, theta, delta)
 
     def sums() -> Floats:
         order.reverse()  # The chunks that were read last are still in cache.
@@ -105,9 +93,9 @@ def gradient_descent(
     if not np.isfinite(initial).all():
         require_finite(X, "X", names)
     if len(chunks) == 1:
-        steps = max(1, _CALL_VALUES // memory.size)
+        steps = max(1, _CALL_VALUES // chunks[0][0].size)
         for done in range(0, num_iter, steps):
-            _descend(*chunks[0], theta, delta, rate, min(steps, num_iter - done))
+            _descend(chunks[0][0], rows, theta, delta, rate, min(steps, num_iter - done))
     else:
         for step in range(num_iter):
             theta -= rate * (sums() if step else initial)[:-1]
@@ -120,6 +108,27 @@ def gradient_descent(
             stacklevel=2,
         )
     return theta[:-1], float(theta[-1])
+
+
+def _prepare(X: Floats, y: Floats, delta: float) -> tuple[list[tuple[Floats, int]], list[Floats]]:
+    """Each chunk's slabs and number of rows, and its sums at zero, taken while it is in cache."""
+    rows, columns = X.shape
+    size = -(-rows // -(-rows * (columns + 1) // _CHUNK_VALUES))
+    shifts = np.array([np.zeros(columns), np.ones(columns)])
+    # NumPy asks the system for huge pages, which are far quicker to touch for the first time.
+    memory = np.empty((-(-rows // size), (-(-size // _SLAB) * (columns + 1) + 1) * _SLAB))
+    aligned = -memory.ctypes.data // 8 % 8  # On a cache line, so that no load straddles two.
+
+    def work(start: int, stop: int) -> tuple[tuple[Floats, int], Floats]:
+        count, line = stop - start, memory[start // size, aligned:]
+        slabs = line[: -(-count // _SLAB) * (columns + 1) * _SLAB].reshape(-1, columns + 1, _SLAB)
+        slabs[-1] = 0.0
+        layout = layout_of(X[start:stop], np.arange(columns), shifts, None)
+        _lay_out(layout, frozen(y[start:stop]), slabs)
+        return (slabs, count), _sums(slabs, count, np.zeros(columns + 1), delta)
+
+    chunks, parts = zip(*map_chunks(work, rows, size), strict=True)
+    return list(chunks), list(parts)
 
 
 @compiled
@@ -161,7 +170,7 @@ def _sums(slabs: Floats, count: int, theta: Floats, delta: float) -> Floats:
             share = load(gradient, j * WIDTH) + r0 * load(slabs, at) + r1 * load(slabs, at + WIDTH)
             share = share + r2 * load(slabs, at + 2 * WIDTH) + r3 * load(slabs, at + 3 * WIDTH)
             store(gradient, j * WIDTH, share)
-    sums = scratch(1, columns + 2)[0]
+    sums: Floats = scratch(1, columns + 2)[0]
     for j in range(columns):
         sums[j] = total(load(gradient, j * WIDTH))
     sums[columns], sums[columns + 1] = total(slopes), total(cost)

@@ -37,7 +37,6 @@ class CoefficientPath(NamedTuple):
 class ElasticNet(LinearModel):
     """`HuberElasticNet`, which documents it, for plain arrays."""
 
-    _fitted = (*LinearModel._fitted, "alpha_", "delta_", "selection_", "path_")
     _takes_sparse = True
     covariance = None
 
@@ -125,7 +124,7 @@ class ElasticNet(LinearModel):
             What the notes call each training row.
         """
         every = super().summary(level, names=names, labels=labels)
-        is_kept = every.estimate != 0
+        is_kept = np.not_equal(every.estimate, 0)
         is_kept[: self._inference.has_intercept] = True
         arrays = ("estimate", "stderr", "t", "p", "lower", "upper", "freedom")
         columns = {name: getattr(every, name)[is_kept] for name in arrays}

@@ -65,7 +65,7 @@ def candidates(data: Rows, target: float, random: np.random.Generator) -> list[F
     thetas = ranked(np.empty((_TRIALS, terms)), 1, draws)[0]
     (kept, steps), (finalists, last_steps) = _ROUNDS
     thetas = ranked(thetas[:kept], steps)[0]
-    thetas, cutoffs = ranked(np.vstack([*_huber_starts(rows, Z), thetas[:finalists]]), last_steps)
+    thetas, cutoffs = ranked(np.vstack([*huber_starts(rows, Z), thetas[:finalists]]), last_steps)
 
     margin = SAMPLED_MARGIN if rows.count < data.count else _MARGIN
     if cutoffs[0] <= least and rows.count == data.present:
@@ -94,7 +94,7 @@ def searched_rows(data: Rows, random: np.random.Generator) -> Rows:
     return data.subset(rows, weights[rows] / chances[rows])
 
 
-def _huber_starts(rows: Rows, Z: Floats) -> list[Floats]:
+def huber_starts(rows: Rows, Z: Floats) -> list[Floats]:
     """Huber fits to all the rows, and with the far half all but left out."""
     distances = _distances(np.column_stack([Z, rows.y]))
     middle = np.partition(distances, rows.count // 2)[rows.count // 2]

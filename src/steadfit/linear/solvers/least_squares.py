@@ -28,7 +28,7 @@ def fit_least_squares(data: Data, alpha: float = 0.0) -> Solution:
     if not (data.is_wide or is_well_conditioned(point.hessian.gram)):
         data, rank = condition(data, alpha)
         objective, point = _origin(data, alpha)
-        assert point.hessian is not None
+    assert point.hessian is not None
     gram, steps, before = point.hessian.gram, 0, math.inf
     while steps < _MAX_STEPS:
         solved, diagonal = solve_hessian(data, gram, objective.penalty, 1.0, point.gradient[None])

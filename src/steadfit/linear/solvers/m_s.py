@@ -22,6 +22,7 @@ _RARE_SHARE = 0.1  # A column is a level's if it leaves its usual value in fewer
 MANY_LEVELS = 40
 _SPARSE_GAIN = 3  # A sparse pass is quicker from this many terms for each entry in a row.
 _CLEARLY = 1.25  # Chance alone seldom gives a place so much more weight than the median has.
+_DESCENTS = 2  # The starts mostly differ in a few small levels only.
 _SCALE_TOL = 1e-3  # Far finer than the margin between rivals.
 
 
@@ -48,7 +49,8 @@ def candidates(
     rows: Rows, is_level: Booleans, target: float, random: np.random.Generator
 ) -> list[Floats]:
     """As `fast_s.candidates`."""
-    coordinates, starts = rows.coordinates, []
+    coordinates = rows.coordinates
+    starts: list[Floats] = []
     is_other = np.append(np.zeros(int(coordinates.intercept), np.bool_), ~is_level)
     only_levels = coordinates._replace(columns=coordinates.columns[is_level])
     levels, found = rows.with_coordinates(only_levels), [np.empty(0)]
@@ -56,7 +58,9 @@ def candidates(
         sample = fast_s.searched_rows(rows, random)
         share = target / rows.weight
         found = _search(sample, sample.with_coordinates(only_levels), is_other, share, random)
-        found.append(rough_fit(sample)[is_other])  # For a column that hardly varies within levels.
+        # These serve a column that hardly varies within levels, and each level's own slope.
+        starts = fast_s.huber_starts(sample, sample.design(slice(None)))
+        found += [theta[is_other] for theta in starts]
     for slopes in found:
         theta = np.zeros(len(is_other))
         theta[is_other] = slopes
@@ -64,14 +68,15 @@ def candidates(
         starts.append(theta)
 
     cutoffs = np.array([_cutoff(rows, theta, target) for theta in starts])
-    return [starts[k] for k in (cutoffs <= fast_s.SAMPLED_MARGIN * cutoffs.min()).nonzero()[0]]
+    best = cutoffs.argsort()[:_DESCENTS]
+    return [starts[k] for k in best if cutoffs[k] <= fast_s.SAMPLED_MARGIN * cutoffs.min()]
 
 
 def _search(
     rows: Rows, levels: Rows, is_other: Booleans, share: float, random: np.random.Generator
 ) -> list[Floats]:
     """The θ of the other terms that may have the least scale, once the levels are taken out."""
-    columns = (rows.fitted(np.eye(1, len(is_other), j)[0]) for j in is_other.nonzero()[0])
+    columns = (rows.fitted(np.eye(1, len(is_other), j)[0]) for j in is_other.nonzero()[0].tolist())
     y, *others = [
         values - levels.fitted(rough_fit(levels.with_y(values), NEAR_MEDIAN))
         for values in (rows.y, *columns)

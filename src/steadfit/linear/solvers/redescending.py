@@ -89,11 +89,11 @@ def descend(
 def _gram(point: Point) -> Floats:
     assert point.hessian is not None
     diagonal = point.hessian.gram.diagonal()
-    return point.hessian.gram + np.diag(_RIDGE * diagonal + (diagonal == 0))
+    return np.add(point.hessian.gram, np.diag(_RIDGE * diagonal + (diagonal == 0)))
 
 
 def _length(step: Floats, metric: Floats, rows: Rows) -> float:
-    return math.sqrt(max(step @ metric @ step, 0.0) / rows.weight)
+    return math.sqrt(max(float(step @ metric @ step), 0.0) / rows.weight)
 
 
 def _newton_step(

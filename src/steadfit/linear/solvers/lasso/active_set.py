@@ -107,7 +107,7 @@ def minimise(
             for k in range(factored):
                 spare[k] = np.sqrt(rows[WEIGHT, i]) * panel[i // BLOCK, active[k], i % BLOCK]
             sign = 1.0 if rows[COUNTED, i] else -1.0
-            factored *= cholesky.update(factor, np.int64(0), factored, spare, sign)
+            factored *= cholesky.update(factor, 0, factored, spare, sign)
 
         limit, is_optimal = tol * np.sqrt(scores) + 16 * EPSILON * np.sqrt(squares), True
         for k in range(size):

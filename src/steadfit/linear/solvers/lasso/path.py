@@ -142,7 +142,7 @@ class Path:
             if is_moving.any():
                 if is_solved:  # Within one α the set only grows, so the search must end.
                     is_kept[self._terms] = True
-                kept, moving = np.count_nonzero(is_kept), np.count_nonzero(is_moving)
+                kept, moving = int(is_kept.sum()), int(is_moving.sum())
                 extra = _CANDIDATES + max(int(_CANDIDATE_SHARE * kept), min(moving, kept // 2))
                 excess[is_kept] = np.inf
                 self._choose(np.sort(np.argsort(-excess)[: kept + extra]))
@@ -150,7 +150,7 @@ class Path:
             is_solved = True
 
     def _scores(self) -> Floats:
-        return self._weights * self.residuals.clip(-self._delta, self._delta)
+        return np.multiply(self._weights, self.residuals.clip(-self._delta, self._delta))
 
     def _choose(self, terms: Integers) -> None:
         """Take `terms` as the working set."""

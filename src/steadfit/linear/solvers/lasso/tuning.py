@@ -2,10 +2,14 @@
 
 With more columns than rows there is no unpenalised fit to take a scale from. So the scale starts as
 that of y itself, and each round of cross-validation gives the next, until it settles.
+
+Outliers each pull with a force of δ, which spoils the fit and so keeps that scale high. Where there
+are many, a narrower δ is therefore tried too.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +27,13 @@ _PER_DECADE = 16  # Candidates. The score is flat enough near its least for step
 # down three decades, or that the fits keep a column for every three rows and can only get worse.
 _PATIENCE, _GAIN = 8, 1e-4
 _LEAST_DECADES, _MOST_DECADES, _CROWDED = 3, 8, 1 / 3
+_BREAKDOWN = 1.25  # Such fits have begun to follow outliers once they score so much worse.
 _FIRST_RIDGE = 100.0  # A ridge of so many times a column's variance leaves 1% of its effect.
 _CAP = 4.0  # In scales. A held-out residual beyond this is an outlier, and counts no more.
 _SETTLED = 1.2  # A scale within this factor of the last changes the efficiency by about 2%.
-_ROUNDS = 12  # Each takes the scale down threefold or more, until it meets the noise.
+# With this share of outliers, δ is narrowed by this factor while the scale then falls by this one.
+_MANY_OUTLIERS, _NARROWING, _CLEAR_GAIN = 0.02, 2.5, 1.1
+_ROUNDS = 20  # Most take the scale down threefold or more, until it meets the noise.
 _LEAST_SCALE = 1e-6  # As a share of y's own. Without noise, the scale would fall for ever.
 _THREADED_FROM = 30_000  # Values in X, from which a fold's fit outlasts a thread's waking.
 
@@ -42,7 +49,9 @@ class Tuning(NamedTuple):
 
 class _Round(NamedTuple):
     selection: Selection
-    scale: float  #: Of the held-out residuals at the best α.
+    delta: float
+    scale: float  #: Of the held-out residuals at the best α,
+    outliers: float  #: and the share of them that lie beyond the cap.
     converged: bool
 
 
@@ -53,21 +62,27 @@ def tune(
     if alpha is not None and delta is not None:
         return Tuning(alpha, delta, None, True)
     folds, (scale, is_tied) = make_folds(problem), _scale_of_y(problem)
-    least = _LEAST_SCALE * scale
-    for _ in range(_ROUNDS):
-        threshold = epsilon * scale if delta is None else delta
-        alphas = candidates(Path(problem, threshold, problem.weights, max_iter), alpha)
-        if folds.units < 2 or not alphas[0]:  # No α would change anything.
-            return Tuning(alpha or 0.0, threshold, None, True)
-        found = _cross_validate(problem, folds, alphas, threshold, scale, max_iter, alpha is None)
-        # Where one value fills most of y, the median residual would fall to zero with the fit.
-        if is_tied or scale <= _SETTLED * max(found.scale, least):
+    least, threshold = _LEAST_SCALE * scale, epsilon * scale if delta is None else delta
+    if folds.units < 2 or not Path(problem, threshold, problem.weights).first_alpha():
+        return Tuning(alpha or 0.0, threshold, None, True)  # No α would change anything.
+    search = partial(_cross_validate, problem, folds, alpha, max_iter)
+    found = search(threshold, scale)
+    # Where one value fills most of y, the median residual would fall to zero with the fit.
+    for _ in range(0 if is_tied else _ROUNDS):
+        if scale > _SETTLED * max(found.scale, least):
+            scale = max(found.scale, least)
+            found = search(min(epsilon * scale, found.delta) if delta is None else delta, scale)
+            continue
+        if delta is not None or found.outliers < _MANY_OUTLIERS or found.scale <= least:
             break
-        scale = max(found.scale, least)
+        narrower = search(found.delta / _NARROWING, found.scale)
+        if narrower.scale > found.scale / _CLEAR_GAIN:
+            break
+        found, scale = narrower, found.scale
     if alpha is not None:
-        return Tuning(alpha, threshold, None, found.converged)
+        return Tuning(alpha, found.delta, None, found.converged)
     best = float(found.selection.candidates[::-1][found.selection.scores[::-1].argmin()])
-    return Tuning(best, threshold, found.selection, found.converged)
+    return Tuning(best, found.delta, found.selection, found.converged)
 
 
 def candidates(start: Path, last: float | None) -> Floats:
@@ -98,18 +113,13 @@ def _scale_of_y(problem: Problem) -> tuple[float, bool]:
 
 
 def _cross_validate(
-    problem: Problem,
-    folds: Folds,
-    alphas: Floats,
-    delta: float,
-    scale: float,
-    max_iter: int,
-    is_search: bool,
+    problem: Problem, folds: Folds, alpha: float | None, max_iter: int, delta: float, scale: float
 ) -> _Round:
-    """Score `alphas` in turn until the score has stopped falling, or else only the last.
+    """Score ever smaller values of α, down to `alpha`, or until the score has stopped falling.
 
     The score is √(2·mean H_δ) of the held-out residuals, capped: a robust root mean square.
     """
+    alphas = candidates(Path(problem, delta, problem.weights, max_iter), alpha)
     training = [problem.weights - held for held in folds.held]
     paths = [Path(problem, delta, each / each.sum(), max_iter) for each in training]
     tested = [held.nonzero()[0] for held in folds.held]
@@ -122,16 +132,19 @@ def _cross_validate(
         )
         score = math.sqrt(2 * weights @ loss.value(np.minimum(np.abs(residuals) * unit, _CAP)))
         last_gain = place if score < (1 - _GAIN) * min(scores) else last_gain
-        best = residuals if score < min(scores) or not is_search else best
+        best = residuals if score < min(scores) or alpha is not None else best
         scores.append(score)
         is_crowded = np.count_nonzero(paths[0].theta) > _CROWDED * folds.units
         is_far = is_crowded or place >= _LEAST_DECADES * _PER_DECADE
-        if is_search and is_far and place - last_gain >= _PATIENCE:
+        has_broken_down = is_crowded and score > _BREAKDOWN * min(scores)
+        if alpha is None and (has_broken_down or (is_far and place - last_gain >= _PATIENCE)):
             break
-    tried = alphas[: len(scores) - 1][::-1].copy()
+    tried, deviation = alphas[: len(scores) - 1][::-1].copy(), robust_deviation(best, weights)
     return _Round(
         Selection("alpha", tried, scale * np.array(scores[:0:-1])),
-        robust_deviation(best, weights) * unit * scale,
+        delta,
+        deviation * unit * scale,
+        float(weights @ (np.abs(best) > _CAP * deviation)),
         all(path.converged for path in paths),
     )
 
