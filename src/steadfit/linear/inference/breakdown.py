@@ -111,7 +111,7 @@ def _refit(Z: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, float
     shift = np.zeros(Z.shape[1])
     for _ in range(_STEPS):
         left = residuals - Z @ shift
-        scale = robust_deviation(left)
+        scale = robust_deviation(left) * np.sqrt(len(Z) / max(len(Z) - Z.shape[1], 1))
         weighted = Z.T * (weights / np.maximum(np.abs(left) / (1.345 * scale + 1e-300), 1.0))
         gram = weighted @ Z
         gram += np.diag(1e-9 * gram.diagonal() + 1e-300)  # A level with no row here stays put.

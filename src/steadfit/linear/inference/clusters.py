@@ -150,18 +150,22 @@ def _one_way(problem: _Problem, division: Clustering) -> _Way:
         meat, unseen = meat + heavy.T @ heavy, directions.T @ directions
     seen = 1 - np.einsum("ij,ij->j", contrasts, unseen @ contrasts)
     clusters = int(np.count_nonzero(sizes))
-    freedom = _satterthwaite(shares / np.maximum(seen, _ALONE), traces[~is_heavy])
+    # Noise that a cluster's rows share gives a large cluster more of the variance than its leverage
+    # does (Imbens and Kolesár 2016). The cube root of its size suits a share of up to a half.
+    effects, others = np.cbrt(sizes), traces[~is_heavy]
+    rest = np.maximum(seen - shares.sum(axis=0), 0.0) / (others.sum() or 1.0)
+    freedom = _satterthwaite(shares * effects[is_heavy, None], rest, others * effects[~is_heavy])
     return _Way(meat, unseen, np.clip(freedom, 1.0, max(clusters - 1, 1)), clusters)
 
 
-def _satterthwaite(shares: Floats, light: Floats) -> Floats:
-    """Each term's degrees of freedom, from each heavy cluster's share s of its variance.
+def _satterthwaite(heavy: Floats, rest: Floats, light: Floats) -> Floats:
+    """Each term's degrees of freedom, from each cluster's share s of its variance.
 
     For one term alone they are 1/(Σs² + (Σt)² − Σt²) with t = s²/(1 − s), which is one less than
-    the number of clusters if those are alike. The `light` ones divide the rest by their leverage.
+    the number of clusters if those are alike. A light cluster's part is `light` times `rest`.
     """
-    rest = np.maximum(1 - shares.sum(axis=0), 0.0)
-    light_squares = rest**2 * (light @ light / light.sum() ** 2 if light.any() else 0.0)
+    whole = np.maximum(heavy.sum(axis=0) + rest * light.sum(), 1e-100)
+    shares, light_squares = heavy / whole, (rest / whole) ** 2 * (light @ light)
     t = shares**2 / np.maximum(1 - shares, _ALONE)
     crossed = (t.sum(axis=0) + light_squares) ** 2 - (t**2).sum(axis=0)
     return np.asarray(1 / np.maximum((shares**2).sum(axis=0) + light_squares + crossed, 1e-300))

@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
-from steadfit._base.outliers import CUTOFF, NORMAL_MEDIAN
+from steadfit._base.outliers import CUTOFF
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.losses import Loss, psi, psi_prime
 
@@ -22,9 +22,12 @@ _REMOTE = 30.0
 #: HC3's divisor is held to this, since ψ itself is bounded.
 _LEAST_DIVISOR = 0.25
 _LOG_MEAN = -0.635  # E log|Z|, for a standard normal Z.
-_RANK_DEVIATION = 0.62  # That of (Z² − m²)/(Z² + m²), where m is the median of |Z|.
-#: Noise grows with leverage once the evidence passes this many standard errors,
-_EVIDENCE = 2.0
+#: The mean and the spread of a residual's size, in deviations, under fairly heavy tails.
+_SIZE_MEAN, _SIZE_DEVIATION = 0.82, 0.6
+_MOST_SIZE = 2.25  # A size counts for no more than this, so that one row is never evidence enough.
+_FEWEST_ROWS = 40  # Fewer cannot tell noise that grows from an outlier or two.
+#: Noise grows with leverage as the evidence goes from the first to the second of these z values,
+_DOUBTFUL, _SURE = 2.5, 3.0
 #: and at most as this power of it. Noise in proportion to x would have one half.
 _STEEPEST = 0.65
 
@@ -102,7 +105,8 @@ def hidden_noise(
     if not table.size:
         return 0.0, remote
     noise = ordinary, means[0] / average, means[1] / means[0] ** 2
-    growth = _growth(table, ordinary, noise[1], deviation) if deviation else 0.0
+    can_tell = deviation and data.weight >= _FEWEST_ROWS
+    growth = _growth(table, ordinary, noise[1], deviation) if can_tell else 0.0
     return data.reduce(_added_meat, search, known, (*noise, growth)), remote
 
 
@@ -132,10 +136,9 @@ def _growth(table: Floats, ordinary: float, relative: float, deviation: float) -
     """The power of the leverage with which the noise grows, or zero without good evidence.
 
     It regresses the log of a residual's size on that of the row's leverage, each relative to the
-    typical one. A row counts as far as it is free to show its noise. The evidence comes from a
-    bounded score of the size, so that a few outliers are none.
+    typical one. A row counts as far as it is free to show its noise.
     """
-    products = squares = ranks = variance = 0.0
+    products = squares = excess = variance = 0.0
     for i in range(table.shape[1]):
         reach, repeats, weight = table[0, i], table[4, i], table[5, i]
         if reach * weight > ordinary and reach * relative > 1.0:
@@ -146,12 +149,13 @@ def _growth(table: Floats, ordinary: float, relative: float, deviation: float) -
             y = max(math.log(size + 1e-9) - _LOG_MEAN, -2.0)
             say = x * min(free, 1.0)
             products, squares = products + repeats * say * y, squares + repeats * say * x
-            ranks += repeats * say * (1.0 - 2.0 / (1.0 + (size / NORMAL_MEDIAN) ** 2))
+            excess += repeats * say * (min(size, _MOST_SIZE) - _SIZE_MEAN)
             variance += repeats * say * say
     if products <= 0.0:
         return 0.0
-    evidence = ranks / (_RANK_DEVIATION * math.sqrt(variance))
-    return min(products / squares * min(max(evidence - _EVIDENCE, 0.0), 1.0), _STEEPEST)
+    evidence = excess / (_SIZE_DEVIATION * math.sqrt(variance))
+    trust = min(max((evidence - _DOUBTFUL) / (_SURE - _DOUBTFUL), 0.0), 1.0)
+    return min(products / squares * trust, _STEEPEST)
 
 
 def _added_meat(

@@ -16,6 +16,8 @@ from steadfit.linear.inference.notes import Note
 #: of the variance, and an interval wants less bias than that (Sun, Phillips and Jin 2008).
 _WINDOW = 1.5 * 1.1447
 _HIGHEST_CORRELATION = 0.97  # Andrews and Monahan's (1992) bound.
+#: A variance that is short by a share b moves a 95% bound as much as 1/(0.41·b) degrees of freedom.
+_BIAS_AS_DOUBT = 0.41
 _CHUNK_VALUES = 1 << 16
 
 
@@ -25,8 +27,11 @@ def newey_west(
     """The meat, and all of the covariance but its root."""
     assert isinstance(data, Rows)
     psi, rows = data.weigh(scores(data)), data.count
+    lost = 0.0  # The share of the variance that lies beyond the window.
     if lags is None:
-        lags = _automatic_lags(data, psi, inverse)
+        rho = _persistence(data, psi, inverse)
+        lags = _automatic_lags(rho, rows)
+        lost = 2 * rho * (1 - rho ** (lags + 1)) / ((lags + 1) * (1 - rho**2)) * bool(lags)
     elif lags >= rows:
         raise InputError(f"lags must be fewer than the {rows:,} rows, not {lags:,}.")
     width = lags + 1
@@ -44,15 +49,17 @@ def newey_west(
 
     size = max(_CHUNK_VALUES // len(inverse), 4 * width, 4 * len(inverse))
     meat = add(map_chunks(work, rows + lags, size)) / width
-    # Student's t on this many degrees of freedom has Kiefer and Vogelsang's (2005) fixed-b values.
-    freedom = max(min(data.present / width, data.weight - rank), 1.0)
+    # Student's t on n/width degrees of freedom has Kiefer and Vogelsang's (2005) fixed-b values.
+    # A chosen window also answers for its bias, and for as much again that a trend may hide.
+    doubt = width / data.present * (2 if lost else 1) + _BIAS_AS_DOUBT * lost
+    freedom = max(min(1 / doubt, data.weight - rank), 1.0)
     note = Note(f"The errors allow for serial correlation over {count(lags, 'lag')}.")
     terms = 1 + len(data.coordinates.centre)
     return meat, Covariance(inverse, np.full(terms, freedom), (note,), lags=lags)
 
 
-def _automatic_lags(rows: Rows, psi: Floats, inverse: Floats) -> int:
-    """Andrews' rule for AR(1) scores, at the most persistent of ψ and the terms' influences."""
+def _persistence(rows: Rows, psi: Floats, inverse: Floats) -> float:
+    """The largest first autocorrelation, in size, of ψ and of each term's influence."""
 
     def work(start: int, stop: int) -> Floats:
         part = slice(max(start - 1, 0), stop)
@@ -61,7 +68,12 @@ def _automatic_lags(rows: Rows, psi: Floats, inverse: Floats) -> int:
 
     size = max(_CHUNK_VALUES // len(inverse), 256)
     products, squares = add(map_chunks(work, rows.count, size))
-    rho = min(np.abs(products / np.where(squares > 0, squares, 1.0)).max(), _HIGHEST_CORRELATION)
-    width = _WINDOW * (4 * rho**2 / (1 - rho**2) ** 2 * rows.count) ** (1 / 3)
-    least = 4 * (rows.count / 100) ** (2 / 9)  # Newey and West's (1994) rule of thumb.
-    return int(min(max(width, least), rows.count / 3))
+    rho = np.abs(products / np.where(squares > 0, squares, 1.0)).max()
+    return float(min(rho, _HIGHEST_CORRELATION))
+
+
+def _automatic_lags(rho: float, rows: int) -> int:
+    """Andrews' rule for AR(1) scores."""
+    width = _WINDOW * (4 * rho**2 / (1 - rho**2) ** 2 * rows) ** (1 / 3)
+    least = 4 * (rows / 100) ** (2 / 9)  # Newey and West's (1994) rule of thumb.
+    return int(min(max(width, least), rows / 3))
