@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 from scipy.special import chdtr, chdtri
 
 from steadfit._base.inputs import Floats
@@ -50,7 +50,7 @@ def robust_distances(points: Floats) -> Floats:
     turned /= np.partition(np.abs(turned), len(some) // 2, axis=0)[len(some) // 2] + 1e-100
     starts = radii, np.einsum("ij,ij->i", turned, turned)
     squares = min((_concentrate(some, start) for start in starts), key=lambda end: end[0])[1]
-    squares *= chdtri(columns, 0.5) / (np.median(squares) or 1.0)
+    squares *= chdtri(columns, 0.5) / (np.sort(squares)[len(squares) // 2] or 1.0)
     # Half of a small sample gives a scatter that is too thin, so the rest are let back in steps.
     limit = distance_cutoff(columns) ** 2
     consistency = chdtr(columns + 2, limit) / _INSIDE
@@ -81,5 +81,5 @@ def _squares(points: Floats, near: Floats) -> tuple[float, Floats]:
     near = near - centre
     scatter = near.T @ near / max(len(near) - 1, 1)
     root = lapack.dpotrf(scatter + np.diag(_RIDGE * (1 + scatter.diagonal())), lower=True)[0]
-    whitened = solve_triangular(root, (points - centre).T, lower=True, check_finite=False)
+    whitened = lapack.dtrtri(root, lower=True)[0] @ (points - centre).T
     return 2 * float(np.log(root.diagonal()).sum()), np.einsum("ji,ji->i", whitened, whitened)

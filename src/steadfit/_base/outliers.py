@@ -6,7 +6,8 @@ absolute residual over Φ⁻¹(0.75), and also beyond what rounding could have m
 
 import numpy as np
 
-from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.inputs import Booleans, Floats, frozen
+from steadfit._base.jit import compiled
 from steadfit._base.order import median_abs
 
 #: Φ⁻¹(0.75): the median absolute value of a standard normal variable.
@@ -32,10 +33,15 @@ def is_outlier(
     residuals: Floats, y: Floats, weights: Floats | None, cutoff: float, unit: float = 1.0
 ) -> Booleans:
     """`flag_outliers` for some rows, given the cut-off. It and the residuals are in `unit`s."""
-    flags = (residuals > cutoff) | (residuals < -cutoff)
-    rows = flags.nonzero()[0]
-    flags[rows] = np.abs(residuals[rows]) > _ROUNDING / unit * np.abs(y[rows])
+    flags = np.empty(len(y), np.bool_)
+    _flag(frozen(residuals), frozen(y), float(cutoff), _ROUNDING / unit, flags)
     return flags if weights is None else flags & (weights > 0)
+
+
+@compiled
+def _flag(residuals: Floats, y: Floats, cutoff: float, rounding: float, flags: Booleans) -> None:
+    for i in range(len(flags)):
+        flags[i] = (abs(residuals[i]) > cutoff) & (abs(residuals[i]) > rounding * abs(y[i]))
 
 
 def rounding_noise(size: float, spread: float) -> float:
@@ -74,6 +80,8 @@ def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
     centre = np.sort(values, axis=0)[(count - 1) // 2]
     distances = np.abs(values - centre)
     distances.sort(axis=0)
+    if count > 1 and np.count_nonzero(distances[1]) == distances[1].size:  # No centre is tied.
+        return centre, distances[count // 2]
     middle = ((distances == 0).sum(axis=0) + count - 1) // 2
     columns = (np.arange(values.shape[1]),) if values.ndim == 2 else ()
     return centre, distances[(middle, *columns)]

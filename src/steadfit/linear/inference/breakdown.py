@@ -20,7 +20,7 @@ from steadfit.linear.solvers.objective import solve_definite
 
 _SAMPLED_ROWS, _MOST_TERMS = 4096, 200
 _CHANCE = 0.001  # That of calling an ordinary row far, and of seeing a shift where there is none.
-_STEPS = 6
+_STEPS, _SETTLED = 8, 0.5  # A refit ends with a step of this many squared standard errors.
 _LEAST_PULL = 2.5  # In scales: how far rows must draw the fit towards themselves to steer it.
 _STEERED = (
     "Rows far out in X steer this fit{}: without them it is plainly different. Huber's loss "
@@ -115,7 +115,10 @@ def _refit(Z: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, float
         weighted = Z.T * (weights / np.maximum(np.abs(left) / (1.345 * scale + 1e-300), 1.0))
         gram = weighted @ Z
         gram += np.diag(1e-9 * gram.diagonal() + 1e-300)  # A level with no row here stays put.
-        shift = shift + solve_definite(gram, weighted @ left)
+        step = solve_definite(gram, weighted @ left)
+        shift = shift + step
+        if step @ gram @ step < _SETTLED * scale**2:
+            break
     return shift, scale, gram
 
 

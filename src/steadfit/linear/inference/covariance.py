@@ -1,6 +1,7 @@
 """The covariance of an M-estimate: least squares, Huber's, or the last step of MM."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from steadfit._base.inputs import Floats
 from steadfit.linear.data.rows import Rows
@@ -13,6 +14,8 @@ from steadfit.linear.solvers.objective import solve_definite, with_penalty
 from steadfit.linear.solvers.solution import Solution
 from steadfit.losses import BISQUARE, HUBER, SQUARED
 
+#: A bread whose variance inflation factors sum to less than this is plainly not singular.
+_MOST_INFLATION = 1e6
 #: A bias of this many standard errors takes a 95% interval down to 94%.
 _MOST_BIAS = 0.3
 #: Nor is a term's interval valid if the ridge, not the data, supplies this share of its precision.
@@ -45,9 +48,9 @@ def m_covariance(solution: Solution, scheme: Scheme, deviation: float) -> Covari
         correction = 1 + solution.rank / n * (1 - inside) / inside
         bread, meat = means[0] * bread, correction**2 * means[1] * (bread if meat is None else meat)
 
-    ridge = with_penalty(np.zeros_like(bread), solution.penalty, influence.sigma)
-    whole = nonsingular(bread + ridge, lambda: data.reduce(_reweighted, influence) + ridge)
-    inverse, hidden, remote = solve_definite(whole, np.eye(terms)), 0.0, None
+    whole, inverse = _invert(bread, solution, influence)
+    hidden: Floats | float = 0.0
+    remote = None
     if not (is_classical or scheme.clusters):
         hidden, remote = hidden_noise(data, influence, inverse, means, deviation, solution.rank)
     redescends = solution.loss.code == BISQUARE  # Then ψ′ can be negative, and is no weight.
@@ -59,10 +62,24 @@ def m_covariance(solution: Solution, scheme: Scheme, deviation: float) -> Covari
         meat=meat,
         hidden=hidden,
         inverse=inverse,
-    )._replace(remote_rows=remote)
+    )
     if redescends:
         return result._replace(root=result.root * _few_rows_factor(solution, scheme))
-    return result if solution.penalty is None else _with_bias(result, solution, whole, ridge)
+    if solution.penalty is not None:
+        ridge = with_penalty(np.zeros_like(bread), solution.penalty, influence.sigma)
+        result = _with_bias(result, solution, whole, ridge)
+    return Covariance(*result[:-1], remote_rows=remote)
+
+
+def _invert(bread: Floats, solution: Solution, influence: Influence) -> tuple[Floats, Floats]:
+    """The bread with any ridge, made nonsingular, and its inverse."""
+    data, ridge, identity = solution.data, (solution.penalty, influence.sigma), np.eye(len(bread))
+    bread = with_penalty(bread, *ridge)
+    _, inverse, failed = lapack.dposv(bread, identity)
+    if not failed and bread.diagonal().dot(inverse.diagonal()) < _MOST_INFLATION:
+        return bread, inverse.T
+    bread = nonsingular(bread, lambda: with_penalty(data.reduce(_reweighted, influence), *ridge))
+    return bread, solve_definite(bread, identity)
 
 
 def _influence(solution: Solution, deviation: float) -> Influence:
@@ -84,13 +101,12 @@ def _sums(
     rows: Rows, influence: Influence, wanted: list[bool], is_classical: bool
 ) -> tuple[Floats, float, float]:
     """Those of the bread and the meat that are `wanted`, and the sums of ψ′ and ψ²."""
-    lines = influence.lines(rows)
-    lines[1] *= lines[1]
-    slopes, squares = lines.sum(axis=1) if rows.weights is None else lines @ rows.weights
+    lines, slopes, squares = influence.lines(rows, squared=True)
     if is_classical:
         lines.fill(1.0)
-    rows.weigh(lines[0])
-    weigh_squares(rows, lines[1])
+    if rows.weights is not None:
+        rows.weigh(lines[0])
+        weigh_squares(rows, lines[1])
     lines = lines[1 - wanted[0] : 1 + wanted[1]]
     return rows.moments(lines, len(lines))[0] if len(lines) else np.empty(0), slopes, squares
 
@@ -144,7 +160,7 @@ def lmrob_covariance(start: Solution, end: Solution) -> Covariance:
     scale_slope = rows.weigh(start.loss.psi(u) * u).sum() / highest / n
     scale_variance = weigh_squares(rows, chi**2 - 0.25).sum() / n
     influence = Influence(end.theta, end.loss, sigma, sigma)
-    slopes, scores = influence.lines(rows)
+    slopes, scores = influence.lines(rows)[0]
     factors = [
         rows.weigh(slopes.copy()),
         weigh_squares(rows, scores**2),

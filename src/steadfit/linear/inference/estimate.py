@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from steadfit._base.inputs import Booleans, Floats
 from steadfit.linear.data.rows import Data, Rows
@@ -99,16 +100,16 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         deviation = residuals.measure_deviation(data, theta)
     scale = deviation if estimate.scale is None else estimate.scale
     is_robust = estimate.r_squared_name != ORDINARY
-    cutoff, value = residuals.outlier_cutoff(data, theta, deviation), residuals.middle_target(data)
+    cutoff = residuals.outlier_cutoff(data, theta, deviation)
     is_predictive = estimate.predictive and not isinstance(covariance, str)
     reach = (estimate.r_squared_scale or deviation) if is_robust else math.inf
-    survey = residuals.Survey(theta, reach, value, data.count if is_predictive else None)
+    survey = residuals.Survey(theta, reach, data.count if is_predictive else None)
     flags = data.map_rows(residuals.flag, theta, cutoff)
     known_flags = flags if isinstance(data, Rows) else None
     tally = data.reduce(residuals.tally, survey, cutoff, known_flags, combine=residuals.merge)
 
     notes = [Note(note) if isinstance(note, str) else note for note in estimate.notes]
-    r_squared, share = estimate.r_squared, tally.common / data.weight
+    r_squared, (value, share) = estimate.r_squared, residuals.commonest(data, tally.sums[8])
     if r_squared is None:
         r_squared = residuals.r_squared(data, theta, tally.sums, is_robust, estimate.threshold)
     invalid, broken = _invalid(estimate), estimate.broken
@@ -134,9 +135,10 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
 
     restored, unit = coordinates.restore(theta), coordinates.unit
     coef, level = restored[1:], float(restored[0] + coordinates.origin)
-    is_distant = np.abs(coef) @ np.abs(coordinates.centre) > _DISTANT * (abs(level) + unit)
-    dropped = np.ones(len(coef), dtype=np.bool_)
-    dropped[coordinates.columns] = False
+    is_distant = dasum(coef * coordinates.centre) > _DISTANT * (abs(level) + unit)
+    dropped = np.zeros(len(coef), np.bool_)
+    if len(coordinates.columns) < len(coef):
+        dropped = ~np.isin(np.arange(len(coef)), coordinates.columns)
     errors = None if isinstance(covariance, str) else covariance
     inference = Inference(
         title=estimate.title,
@@ -166,7 +168,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     scale = float(scale * coordinates.noise_unit)
     own_scale = None if kind == "precision" else scale
     pending = Pending(tally.residuals, coordinates.origin, unit, own_scale, estimate.excerpt)
-    return Kept(coef, level - float(coef @ coordinates.centre), scale, flags, inference, pending)
+    return Kept(coef, level - float(coef.dot(coordinates.centre)), scale, flags, inference, pending)
 
 
 def _invalid(estimate: Estimate) -> Booleans | None:

@@ -12,8 +12,10 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled
+from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
 from steadfit._base.outliers import CUTOFF
-from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.data.blocks import weights_at
+from steadfit.linear.data.rows import ONES, Data, Rows
 from steadfit.losses import Loss, psi, psi_prime
 
 _ORDINARY_LEVERAGE = 0.02
@@ -40,17 +42,17 @@ class Influence(NamedTuple):
     sigma: float
     window: float  #: The scale at which ψ′ is read: σ, or a wider one.
 
-    def lines(self, rows: Rows) -> Floats:
-        """ψ′ and ψ, as two lines."""
-        lines = np.empty((2, rows.count))
-        _fill(rows.residuals(self.theta), self.sigma, self.window, *self.loss, lines)
-        return lines
+    def lines(self, rows: Rows, *, squared: bool = False) -> tuple[Floats, float, float]:
+        """Lines of ψ′ and of ψ or its square, and the weighted sums of ψ′ and ψ²."""
+        lines, scales = np.empty((2, rows.count)), (self.sigma, self.window)
+        residuals, weights = rows.residuals(self.theta), rows.compiled_weights
+        return lines, *_fill(residuals, weights, *scales, *self.loss, squared, lines)
 
     def slopes(self, rows: Rows) -> Floats:
-        return np.asarray(self.lines(rows)[0])
+        return np.asarray(self.lines(rows)[0][0])
 
     def scores(self, rows: Rows) -> Floats:
-        return np.asarray(self.lines(rows)[1])
+        return np.asarray(self.lines(rows)[0][1])
 
     def weights(self, rows: Rows) -> Floats:
         """ψ(r)/r."""
@@ -60,17 +62,24 @@ class Influence(NamedTuple):
 @compiled
 def _fill(
     residuals: Floats,
+    weights: Floats,
     sigma: float,
     window: float,
     code: int,
     threshold: float,
     tilt: float,
+    squared: bool,
     lines: Floats,
-) -> None:
-    narrow, wide = 1.0 / sigma, 1.0 / window
-    for i in range(len(residuals)):
-        lines[0, i] = sigma * wide * psi_prime(residuals[i] * wide, code, threshold, tilt)
-        lines[1, i] = sigma * psi(residuals[i] * narrow, code, threshold, tilt)
+) -> tuple[float, float]:
+    count, slopes, squares = len(residuals), spread(0.0), spread(0.0)
+    for i in range(0, count, WIDTH):
+        weight, residual = weights_at(weights, i, count - i), load_first(residuals, i, count - i)
+        slope = psi_prime(residual * (1.0 / window), code, threshold, tilt) * (sigma / window)
+        score = psi(residual * (1.0 / sigma), code, threshold, tilt) * sigma
+        store_first(lines, i, slope, count - i)
+        store_first(lines, count + i, score * score if squared else score, count - i)
+        slopes, squares = slopes + weight * slope, squares + weight * score * score
+    return float(total(slopes)), float(total(squares))
 
 
 class _High(NamedTuple):
@@ -118,12 +127,14 @@ def _high_rows(rows: Rows, influence: Influence, inverse: Floats, least: float) 
     else:
         reach = rows.leverages(inverse, least)
         index = (reach > least).nonzero()[0]
-    table = np.ones((6, len(index)))
-    if len(index):
-        table[0], table[1] = reach[index], rows.residuals(influence.theta)[index]
-        _fill(table[1], influence.sigma, influence.window, *influence.loss, table[2:4])
-        if weights is not None:
-            table[4 + is_sampled] = weights[index]
+    table = np.empty((6, len(index)))
+    reach.take(index, out=table[0], mode="clip")
+    rows.residuals(influence.theta).take(index, out=table[1], mode="clip")
+    scales = influence.sigma, influence.window
+    _fill(table[1], ONES, *scales, *influence.loss, False, table[2:4])
+    table[4:] = 1.0
+    if weights is not None:
+        table[4 + is_sampled] = weights[index]
     return _High(index, table)
 
 
@@ -144,8 +155,8 @@ def _growth(table: Floats, ordinary: float, relative: float, deviation: float) -
         if reach * weight > ordinary and reach * relative > 1.0:
             x, free = math.log(reach * relative), max(1.0 - reach * weight * table[2, i], 0.01)
             size = abs(table[1, i]) / (deviation * math.sqrt(free))
-            if size > CUTOFF * math.exp(_STEEPEST * x):  # An outlier, however the noise grows.
-                continue
+            if size > CUTOFF and size > CUTOFF * math.exp(_STEEPEST * x):
+                continue  # An outlier, however the noise grows.
             y = max(math.log(size + 1e-9) - _LOG_MEAN, -2.0)
             say = x * min(free, 1.0)
             products, squares = products + repeats * say * y, squares + repeats * say * x

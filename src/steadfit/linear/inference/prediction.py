@@ -11,7 +11,7 @@ from scipy.special import chdtri, stdtrit
 
 from steadfit._base.inputs import Floats
 from steadfit._base.outliers import NORMAL_MEDIAN, ranked_sizes
-from steadfit.linear.data.rows import Rows
+from steadfit.linear.data.rows import ONES, Rows
 
 #: The levels at which the absolute residuals are kept, the median first.
 LEVELS = np.array(
@@ -31,7 +31,7 @@ class Residuals(NamedTuple):
 
     fitted: Floats
     residuals: Floats
-    weights: Floats
+    weights: Floats  #: Empty for ones.
 
 
 class Noise(NamedTuple):
@@ -69,7 +69,7 @@ def sample_residuals(rows: Rows, theta: Floats, count: int) -> Residuals:
     )
     step = -(-count // _MOST_ROWS)
     if step == 1 and weights is None and multipliers is None:
-        return Residuals(y - residuals, residuals.copy(), np.ones(rows.count))
+        return Residuals(y - residuals, residuals.copy(), ONES)
     pattern = np.arange(_RUN * step) < _RUN
     kept = np.tile(pattern, rows.count // len(pattern) + 1)[: rows.count]
     if weights is not None:
@@ -77,14 +77,13 @@ def sample_residuals(rows: Rows, theta: Floats, count: int) -> Residuals:
     residuals, y = residuals[kept], y[kept]
     if multipliers is not None:
         residuals, y = residuals / multipliers[kept], y / multipliers[kept]
-    return Residuals(
-        y - residuals, residuals, np.ones(len(y)) if weights is None else weights[kept]
-    )
+    return Residuals(y - residuals, residuals, ONES if weights is None else weights[kept])
 
 
 def measure_noise(sample: Residuals, origin: float, unit: float, scale: float | None) -> Noise:
     """`scale` is the fit's own, in y's units, unless precisions have changed what that means."""
     fitted, sizes, weights = sample.fitted, np.abs(sample.residuals), sample.weights
+    weights = weights if len(weights) == len(sizes) else np.ones(len(sizes))
     weight, uneven = float(weights.sum()), None if (weights == 1).all() else weights
     if not weight:
         return Noise(np.zeros(len(LEVELS)), scale or 0.0)

@@ -19,15 +19,15 @@ _CONSISTENCY = 1.207617  # E[w(Z)]/E[Z²·w(Z)] for the 95% bisquare's weight w 
 #: Serial correlation is plain from this size, if it is also this many standard errors from zero.
 _PLAIN_CORRELATION, _EVIDENCE = 0.2, 3.3
 _WEAK = 0.1  # Below this R², the choice of weights can matter as much as the fit.
-_SURVEYED_ROWS = 4001
+_SURVEYED_ROWS, _FEW_ROWS = 4001, 3
 
 
 class Tally(NamedTuple):
     """Sums over the rows. v is a row's weight times its residual's bisquare weight."""
 
     outliers: int
-    common: float  #: The weight of the rows whose y is the one value that might fill most of it.
-    #: Σv, Σvy, Σvy² and Σvr²; then Σcᵢcᵢ₊₁, Σc², Σc and Σ1 for the residuals c of no outlier.
+    #: Σv, Σvy, Σvy² and Σvr²; then Σcᵢcᵢ₊₁, Σc², Σc and Σ1 for the residuals c of no outlier;
+    #: then how often a y equals one of the next two.
     sums: Floats
     residuals: Residuals | None
 
@@ -37,7 +37,6 @@ class Survey(NamedTuple):
 
     theta: Floats
     scale: float  #: Decides which rows count in R². Infinity counts them all.
-    value: float  #: A middle y.
     rows: int | None  #: The number in all the data, if a sample of the residuals is wanted.
 
 
@@ -47,13 +46,27 @@ def measure_deviation(data: Data, theta: Floats) -> float:
     return deviation if deviation > data.coordinates.least_scale(theta) else 0.0
 
 
-def middle_target(data: Data) -> float:
-    """A middle y. If one value fills most of y, this is it."""
+def commonest(data: Data, ties: float) -> tuple[float, float]:
+    """The value that fills most of y, if one does, and its share of the weight.
+
+    Without `ties` among near rows none can, unless weights make it so.
+    """
+    if not ties and data.weight == data.count > _FEW_ROWS and data.weighting.kind == "counts":
+        return 0.0, 0.0
     rows = data if isinstance(data, Rows) else data.sample()
-    values = rows.target if rows.weights is None else rows.target[rows.weights > 0]
-    values = values[:: len(values) // _SURVEYED_ROWS | 1].copy()
-    values.partition(len(values) // 2)
-    return float(values[len(values) // 2])
+    some = slice(None, None, rows.count // _SURVEYED_ROWS | 1)
+    values = rows.target[some]
+    order = values.argsort()
+    cumulative = (
+        np.ones(len(order)) if rows.weights is None else rows.weights[some][order]
+    ).cumsum()
+    value = float(values[order[cumulative.searchsorted(cumulative[-1] / 2)]])
+    return value, data.reduce(_weight_at, value) / data.weight
+
+
+def _weight_at(rows: Rows, value: float) -> float:
+    is_equal = rows.target == value
+    return float(np.count_nonzero(is_equal) if rows.weights is None else rows.weights @ is_equal)
 
 
 def outlier_cutoff(data: Data, theta: Floats, deviation: float) -> float:
@@ -68,21 +81,19 @@ def flag(rows: Rows, theta: Floats, cutoff: float) -> Booleans:
 
 
 def tally(rows: Rows, survey: Survey, cutoff: float, flags: Booleans | None = None) -> Tally:
-    theta, scale, value, count = survey
+    theta, scale, count = survey
     flags = flag(rows, theta, cutoff) if flags is None else flags
-    is_common = rows.target == value
-    common = np.count_nonzero(is_common) if rows.weights is None else rows.weights @ is_common
     reach = max(BISQUARE_95 * scale, 4 * rows.coordinates.least_scale(theta))
     ones = ONES if rows.multipliers is None else frozen(rows.multipliers)
     sums = _sums(rows.residuals(theta), rows.y, rows.compiled_weights, ones, reach, cutoff)
     sample = None if count is None else sample_residuals(rows, theta, count)
-    return Tally(int(np.count_nonzero(flags)), float(common), sums, sample)
+    return Tally(int(np.count_nonzero(flags)), sums, sample)
 
 
 def merge(parts: Sequence[Tally]) -> Tally:
-    outliers, common, sums, samples = zip(*parts, strict=True)
+    outliers, sums, samples = zip(*parts, strict=True)
     sample = samples[0] and Residuals(*map(np.concatenate, zip(*samples, strict=True)))
-    return Tally(sum(outliers), sum(common), np.sum(sums, axis=0), sample)
+    return Tally(sum(outliers), np.sum(sums, axis=0), sample)
 
 
 @compiled
@@ -90,7 +101,7 @@ def _sums(
     residuals: Floats, y: Floats, weights: Floats, ones: Floats, reach: float, cutoff: float
 ) -> Floats:
     """`Tally.sums`. Under precisions the rows are scaled, and `ones` is the constant column."""
-    mass = linear = squares = unexplained = lagged = own = plain = kept = spread(0.0)
+    mass = linear = squares = unexplained = lagged = own = plain = kept = ties = spread(0.0)
     for i in range(0, len(y), WIDTH):
         left = len(y) - i
         weight, one = weights_at(weights, i, left), weights_at(ones, i, left)
@@ -101,13 +112,17 @@ def _sums(
         lagged += where(is_paired, c * after, 0.0)
         own, plain, kept = own + c * c, plain + c, kept + where(is_kept, 1.0, 0.0)
         value = load_first(y, i, left)
+        gap = min(
+            abs(value - load_first(y, i + 1, left - 1)), abs(value - load_first(y, i + 2, left - 2))
+        )
+        ties += where(gap > 0.0, 0.0, weight)
         weight *= bisquare_weight(residual * (1.0 / reach))
         mass, linear = mass + weight * one * one, linear + weight * one * value
         squares, unexplained = (
             squares + weight * value * value,
             unexplained + weight * residual * residual,
         )
-    sums = np.zeros(8)
+    sums = np.zeros(9)
     sums[0], sums[1], sums[2], sums[3] = (
         total(mass),
         total(linear),
@@ -115,6 +130,7 @@ def _sums(
         total(unexplained),
     )
     sums[4], sums[5], sums[6], sums[7] = total(lagged), total(own), total(plain), total(kept)
+    sums[8] = total(ties)
     return sums
 
 
@@ -158,7 +174,7 @@ def _spans_constant(data: Data) -> bool:
 
 def serial_correlation(sums: Floats) -> float:
     """That of neighbouring residuals, if it is plainly there, and otherwise zero."""
-    lagged, squares, plain, rows = sums[4:].tolist()
+    lagged, squares, plain, rows = sums[4:8].tolist()
     if not rows:
         return 0.0
     level = plain**2 / rows

@@ -4,7 +4,9 @@ The bread A is Σ w·ψ′·zzᵀ. The meat B is the variance of Σ w·ψ·z, wh
 clusters and a series differ.
 """
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -58,13 +60,15 @@ def from_scores(
         inverse = solve_definite(bread, np.eye(len(bread)))
     if scheme.clusters:
         return clustered(data, inverse, scores, slopes, gram, scheme.clusters)
-    result = Covariance(inverse)
+    rest: tuple[Any, ...] = ()
     if scheme.kind == "hac":
-        meat, result = newey_west(data, inverse, scores, scheme.lags, rank)
+        meat, serial = newey_west(data, inverse, scores, scheme.lags, rank)
+        rest = serial[1:]
     elif meat is None:
         meat = data.reduce(_meat, scores)
-    factor = np.sqrt(data.weight / (data.weight - rank))
-    return result._replace(root=factor * (root_of(meat + hidden) @ inverse))
+    root = root_of(meat + hidden).dot(inverse)
+    root *= math.sqrt(data.weight / (data.weight - rank))
+    return Covariance(root, *rest)
 
 
 def weigh_squares(rows: Rows, squares: Floats) -> Floats:
