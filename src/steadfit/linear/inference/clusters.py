@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import svd
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference.matrices import Covariance, root_of, term_contrasts
 from steadfit.linear.inference.notes import Note
@@ -75,9 +75,7 @@ def clustered(
         raise InputError("groups must hold at least two clusters, but every row has one label.")
     meat, unseen = ways[0].meat, ways[0].unseen
     if len(ways) == 2:
-        meat = meat + ways[1].meat - _one_way(problem, intersection(data, *divisions)).meat
-        values, vectors = np.linalg.eigh(meat)
-        meat, unseen = vectors * np.maximum(values, 0.0) @ vectors.T, unseen + ways[1].unseen
+        meat, unseen = _two_way(problem, intersection(data, *divisions), *ways)
     invalid = np.einsum("ij,ij->j", contrasts, unseen @ contrasts) > _MOST_UNSEEN
     if unseen.any():  # Such directions get at least the noise of independent rows.
         squares, slope = data.reduce(_totals, scores, slopes)
@@ -156,6 +154,41 @@ def _one_way(problem: _Problem, division: Clustering) -> _Way:
     rest = np.maximum(seen - shares.sum(axis=0), 0.0) / (others.sum() or 1.0)
     freedom = _satterthwaite(shares * effects[is_heavy, None], rest, others * effects[~is_heavy])
     return _Way(meat, unseen, np.clip(freedom, 1.0, max(clusters - 1, 1)), clusters)
+
+
+def _two_way(
+    problem: _Problem, cells: Clustering, first: _Way, second: _Way
+) -> tuple[Floats, Floats]:
+    """The meat, with any negative eigenvalue made zero, and the unseen directions."""
+    data, sizes = problem.data, problem.data.reduce(_sizes, cells)
+    count = np.count_nonzero(sizes)
+    for inner, outer in ((first, second), (second, first)):
+        if inner.clusters == count:  # Each lies within one of the others, and so adds nothing.
+            return outer.meat, outer.unseen
+    # Most cells of a panel hold one row, and a Gram matrix sums those without a line for each.
+    places = np.where(sizes > 1, (sizes > 1).cumsum() - 1, -1)
+    alone, sums = data.reduce(_cell_sums, cells, places, problem.scores)
+    overlap = problem.whitener @ (alone + sums.T @ sums) @ problem.whitener.T
+    values, vectors = np.linalg.eigh(first.meat + second.meat - overlap * (count / (count - 1)))
+    return vectors * np.maximum(values, 0.0) @ vectors.T, first.unseen + second.unseen
+
+
+def _sizes(rows: Rows, cells: Clustering) -> Integers:
+    codes = cells.codes(rows)
+    return np.bincount(
+        codes if rows.weights is None else codes[rows.weights > 0], None, cells.count
+    )
+
+
+def _cell_sums(
+    rows: Rows, cells: Clustering, places: Integers, scores: PerRow
+) -> tuple[Floats, Floats]:
+    """The meat of the rows that have a cell to themselves, and the other cells' Σ w·ψ·z."""
+    psi, codes, count = rows.weigh(scores(rows)), places[cells.codes(rows)], int(places.max()) + 1
+    alone = rows.moments(np.where(codes < 0, psi * psi, 0.0)[None], 1)[0][0]
+    if not count:
+        return alone, np.zeros((0, len(alone)))
+    return alone, rows.group_sums(np.where(codes < 0, 0.0, psi), np.maximum(codes, 0), count)
 
 
 def _satterthwaite(heavy: Floats, rest: Floats, light: Floats) -> Floats:
