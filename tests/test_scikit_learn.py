@@ -13,9 +13,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from steadfit import HuberRegressor, LocalRegressor, MMRegressor
+from steadfit import (
+    HuberElasticNet,
+    HuberRegressor,
+    LeastSquaresRegressor,
+    LocalRegressor,
+    MMRegressor,
+    QuantileRegressor,
+)
 
-MODELS = [HuberRegressor(), MMRegressor(), LocalRegressor()]
+MODELS = [
+    HuberRegressor(),
+    MMRegressor(),
+    LeastSquaresRegressor(),
+    QuantileRegressor(),
+    LocalRegressor(),
+]
 rng = np.random.default_rng(0)
 COLUMNS = {"<b>dose</b>": rng.normal(size=120), "age": rng.normal(size=120)}
 Y = 2 * COLUMNS["<b>dose</b>"] + rng.standard_t(3, 120)
@@ -28,7 +41,7 @@ def differences(model):
 
 
 @parametrize_with_checks(
-    [*MODELS, LocalRegressor(span=0.8, robust_iterations=1, tolerance=0.01)],
+    [*MODELS, HuberElasticNet(), LocalRegressor(span=0.8, robust_iterations=1, tolerance=0.01)],
     expected_failed_checks=differences,
 )
 def test_the_estimator_checks(estimator, check):

@@ -13,6 +13,7 @@ from steadfit.linear.inference.matrices import lengths, uncentred
 from steadfit.linear.inference.notes import Note
 from steadfit.linear.inference.prediction import Noise
 
+NO_FREEDOM = "There are no more rows than coefficients, so no degrees of freedom remain."
 #: Restrictions are dependent, or their covariance singular, if they are so to this many digits.
 _SINGULAR = 1e-9
 
