@@ -6,10 +6,10 @@ coordinates where the Gram matrix is I, and the cluster's part of it H, CR2 rest
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats, Integers
@@ -29,6 +29,7 @@ _EXACT_PRODUCTS, _REMOTE = 1e8, 10.0
 _ALONE = 1e-7
 #: A term has no interval if single clusters settle this share of its variance.
 _MOST_UNSEEN = 0.01
+_BLOCK_VALUES = 1 << 17  # What is gathered of the design at a time.
 _ONE_CLUSTER = (
     "Clustered errors say nothing about a coefficient that rests on one cluster, such as that "
     "cluster's own level. So there is no interval for {}."
@@ -134,18 +135,8 @@ def _one_way(problem: _Problem, division: Clustering) -> _Way:
     shares = np.zeros((0, contrasts.shape[1]))
     if is_heavy.any():
         factors = data.reduce(_factors, division, is_heavy, slopes, combine=_merge)
-        heavy = sums[is_heavy] @ whitener.T
-        shares, lost = np.zeros((len(heavy), contrasts.shape[1])), []
-        for place, (score, factor) in enumerate(zip(heavy, factors, strict=True)):
-            _, singular, axes = svd(factor @ whitener.T, full_matrices=False, check_finite=False)
-            values = singular**2
-            is_alone = values > 1 - _ALONE
-            gains = np.where(is_alone, 0.0, np.maximum(1 - values, _ALONE) ** -0.5)
-            score += (gains - 1) * (axes @ score) @ axes
-            shares[place] = (values * ~is_alone) @ (axes @ contrasts) ** 2
-            lost.append(axes[is_alone])
-        directions = np.vstack(lost)
-        meat, unseen = meat + heavy.T @ heavy, directions.T @ directions
+        heavy, shares, alone = _adjust(sums[is_heavy] @ whitener.T, factors, whitener, contrasts)
+        meat, unseen = meat + heavy.T @ heavy, alone.T @ alone
     seen = 1 - np.einsum("ij,ij->j", contrasts, unseen @ contrasts)
     clusters = int(np.count_nonzero(sizes))
     # Noise that a cluster's rows share gives a large cluster more of the variance than its leverage
@@ -154,6 +145,30 @@ def _one_way(problem: _Problem, division: Clustering) -> _Way:
     rest = np.maximum(seen - shares.sum(axis=0), 0.0) / (others.sum() or 1.0)
     freedom = _satterthwaite(shares * effects[is_heavy, None], rest, others * effects[~is_heavy])
     return _Way(meat, unseen, np.clip(freedom, 1.0, max(clusters - 1, 1)), clusters)
+
+
+def _adjust(
+    scores: Floats, factors: list[Floats], whitener: Floats, contrasts: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Heavy clusters' restored scores, shares of each variance, and directions settled alone."""
+    shares, alone = np.zeros((len(scores), contrasts.shape[1])), [np.empty((0, len(whitener)))]
+    heights = np.array([len(factor) for factor in factors])
+    for height in np.unique(heights[heights > 0]):
+        alike = (heights == height).nonzero()[0]
+        for batch in np.array_split(
+            alike, 1 + len(alike) * height * len(whitener) // _BLOCK_VALUES
+        ):
+            if len(batch):
+                stacked = np.array([factors[place] for place in batch]) @ whitener.T
+                _, singular, axes = np.linalg.svd(stacked, full_matrices=False)
+                values = singular[:, None] ** 2
+                is_alone = values > 1 - _ALONE
+                gains = np.where(is_alone, 0.0, np.maximum(1 - values, _ALONE) ** -0.5)
+                along = scores[batch, None] @ axes.transpose(0, 2, 1)
+                scores[batch] += ((gains - 1) * along @ axes)[:, 0]
+                shares[batch] = (values * ~is_alone @ (axes @ contrasts) ** 2)[:, 0]
+                alone.append(axes[is_alone[:, 0]])
+    return scores, shares, np.vstack(alone)
 
 
 def _two_way(
@@ -222,9 +237,17 @@ def _factors(
     # NumPy sorts narrow integers by radix.
     places = (is_heavy.cumsum() - 1).astype(np.min_scalar_type(count))[codes[members]]
     members, factors = members[places.argsort(kind="stable")], []
-    for part in np.split(members, np.bincount(places, minlength=count).cumsum()[:-1]):
-        pieces = np.array_split(part, 1 + len(part) * rows.coordinates.terms // (1 << 18))
-        factors.append(_stack([_stack([rows.design(i) * roots[i, None]]) for i in pieces]))
+    bounds = [0, *np.bincount(places, minlength=count).cumsum().tolist()]
+    size, first, block = max(_BLOCK_VALUES // rows.coordinates.terms, 1), 0, np.empty((0, 0))
+    for start, stop in pairwise(bounds):
+        pieces = [np.empty((0, rows.coordinates.terms))]
+        while start < stop:
+            if start >= first + len(block):
+                first, index = start, members[start : start + size]
+                block = rows.design(index) * roots[index, None]
+            pieces.append(_stack([block[start - first : stop - first]]))
+            start = min(stop, first + len(block))
+        factors.append(pieces[1] if len(pieces) == 2 else _stack(pieces))
     return factors
 
 
