@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -32,15 +32,18 @@ class FittedLinear(Model):
     _pending: Pending | None = None
 
     def _settled(self, *, notes: bool = True, noise: bool = True) -> Inference:
-        """The record, with these parts of the pending work done."""
-        pending, known = self._pending, self._inference
+        """The record, with its root and these other parts of the pending work done."""
+        state = self.__dict__.copy()  # Another thread may be doing the same.
+        pending, known = state.get("_pending"), state["_inference"]
         if pending is not None:
+            known, pending = pending.root(known), pending._replace(covariance=None)
             if notes:
                 known, pending = pending.notes(known), pending._replace(excerpt=None)
             if noise:
                 known, pending = pending.noise(known), pending._replace(residuals=None)
-            self.__dict__.update(_inference=known, _pending=pending)
-        return known
+            is_done = pending.excerpt is None and pending.residuals is None
+            self.__dict__.update(_inference=known, _pending=None if is_done else pending)
+        return cast("Inference", known)
 
     def __getstate__(self) -> dict[str, Any]:
         # Neither the pending work nor the lazy flags may go: they hold training rows.
@@ -58,7 +61,8 @@ class FittedLinear(Model):
     def covariance_(self) -> Floats | None:
         """That of the intercept, if there is one, and the coefficients."""
         self._require_fitted()
-        known, skip = self._inference, int(not self._inference.has_intercept)
+        known = self._settled(notes=False, noise=False)
+        skip = int(not known.has_intercept)
         if known.root is None:
             terms = 1 + len(known.centre) - skip
             return np.full((terms, terms), np.nan) if known.obstacle == NO_FREEDOM else None
@@ -166,7 +170,7 @@ class FittedLinear(Model):
         """
         self._require_fitted()
         estimate = np.append(self.intercept_, self.coef_)
-        return self._inference.wald_test(estimate, restrictions, values)
+        return self._settled(notes=False, noise=False).wald_test(estimate, restrictions, values)
 
     def _middle(self) -> Floats:
         known = self._inference

@@ -1,19 +1,24 @@
 """The Huber model: it checks the settings, and calls the solver and the sandwich."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, one_of, positive, whole
-from steadfit.linear.data.rows import Data
+from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference.breakdown import excerpt
 from steadfit.linear.inference.covariance import m_covariance
-from steadfit.linear.inference.estimate import Estimate
+from steadfit.linear.inference.estimate import LATER, Estimate
 from steadfit.linear.inference.residuals import measure_deviation
 from steadfit.linear.inference.scheme import Scheme
 from steadfit.linear.model import LinearModel
 from steadfit.linear.solvers.huber_fit import Settings, fit_huber
+
+#: On this few values a copy costs far less than the covariance, which then waits for its first use.
+_SMALL = 1 << 14
 
 
 class Huber(LinearModel):
@@ -67,12 +72,23 @@ class Huber(LinearModel):
             )
         super()._check_partitions(X, y)
 
+    def _data(self, X: Any, y: Any, weights: Any, kind: str, labels: Sequence[Any] = ()) -> Data:
+        if _is_small(X):  # The caller may change these before the covariance is asked for.
+            X, y, weights = X.copy("K"), y.copy(), None if weights is None else weights.copy()
+        return super()._data(X, y, weights, kind, labels)
+
     def _estimate(self, data: Data, scheme: Scheme) -> Estimate:
         settings = self._solver_settings()
         solution = fit_huber(data, settings)
         data, theta, rank = solution.data, solution.theta, solution.rank
         deviation = measure_deviation(data, theta)
-        covariance = self._obstacle(data, rank, scheme) or m_covariance(solution, scheme, deviation)
+        obstacle, work = (
+            self._obstacle(data, rank, scheme),
+            partial(m_covariance, solution, scheme, deviation),
+        )
+        is_plain = scheme.kind != "hac" and not (obstacle or scheme.clusters or settings.alpha)
+        is_deferred = is_plain and isinstance(data, Rows) and _is_small(data.X)
+        covariance = obstacle or (LATER if is_deferred else work())
         errors = None if isinstance(covariance, str) else covariance
         # A strong ridge would be taken for the pull of the rows that the check leaves out.
         is_checked = not settings.alpha or (errors is not None and errors.bias is None)
@@ -81,6 +97,7 @@ class Huber(LinearModel):
             *(solution.iterations, solution.converged, covariance),
             scale=solution.sigma if settings.delta is None else deviation,
             deviation=deviation,
+            deferred=work if is_deferred else None,
             threshold=solution.sigma * solution.loss.threshold,
             excerpt=excerpt(data, theta, errors and errors.remote_rows) if is_checked else None,
         )
@@ -88,6 +105,10 @@ class Huber(LinearModel):
     def _row_weights(self, standardised: Floats) -> Floats:
         threshold = self.epsilon if self.delta is None else self.delta / self._noise_scale()
         return np.minimum(threshold / np.abs(standardised), 1.0)
+
+
+def _is_small(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.size <= _SMALL
 
 
 def _title(settings: Settings, scheme: Scheme) -> str:

@@ -144,7 +144,8 @@ def _cutoff(model: Any, heights: Floats, outliers: Booleans) -> float:
 
 def _label_extremes(ax: Axes, x: Floats, y: Floats, sizes: Floats, seen: _Seen) -> None:
     """Name the rows that lie furthest beyond the lines, where there is room."""
-    ranges, taken = (np.ptp(x) or 1.0, np.ptp(y) or 1.0), []
+    ranges = np.ptp(x) or 1.0, np.ptp(y) or 1.0
+    taken: list[Floats] = []
     worst = np.flatnonzero(sizes > 1)
     for row in worst[np.argsort(-sizes[worst])[: 4 * _MOST_LABELS]]:
         place = np.array([x[row], y[row]]) / ranges
@@ -173,7 +174,7 @@ def _see(model: Any, X: Any, y: Any, weights: Any) -> _Seen:
             model.outliers,
         )
 
-        def label(row: int) -> Any:  # type: ignore[misc]
+        def label(row: int) -> Any:
             return design.layout.row(design.rows[row])
 
         model = model.model

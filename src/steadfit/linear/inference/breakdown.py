@@ -20,8 +20,11 @@ from steadfit.linear.solvers.objective import solve_definite
 
 _SAMPLED_ROWS, _MOST_TERMS = 4096, 200
 _CHANCE = 0.001  # That of calling an ordinary row far, and of seeing a shift where there is none.
-_STEPS, _SETTLED = 8, 0.5  # A refit ends with a step of this many squared standard errors.
+_STEPS, _SETTLED = 8, 0.05  # A refit ends with a step of this many squared standard errors.
 _LEAST_PULL = 2.5  # In scales: how far rows must draw the fit towards themselves to steer it.
+#: A compact cloud has this many rows, none beyond this many median distances (4.7 standard
+#: deviations) in any column, and no variance this many times that of another direction.
+_FEWEST_SCREENED, _WIDEST, _MOST_ECCENTRIC = 100, 7.0, 4.0
 _STEERED = (
     "Rows far out in X steer this fit{}: without them it is plainly different. Huber's loss "
     "resists outliers in y only, so use MM regression."
@@ -72,7 +75,7 @@ def steering(part: Excerpt) -> tuple[Note, ...]:
     present, terms = weights.nonzero()[0], len(part.theta)
     X, y, weights = X[present], part.y[present], weights[present]
     points = spread_columns(X)
-    if not points.size or len(X) < 3 * terms:
+    if not points.size or len(X) < 3 * terms or _is_compact(points):
         return ()
     is_far = robust_distances(points) ** 2 > chdtri(points.shape[1], _CHANCE)
     if not is_far.any():
@@ -104,6 +107,18 @@ def steering(part: Excerpt) -> tuple[Note, ...]:
     culprits = part.index[present][is_far]
     text = _STEERED.format(", above all row" + "s" * (len(culprits) > 1) + " {}")
     return (Note(text, rows=tuple(culprits.tolist())),)
+
+
+def _is_compact(points: Floats) -> bool:
+    """Whether the rows plainly form one round cloud, which spares the search for far ones.
+
+    Far rows show in a column's range or, if they lie askew, in the columns' correlation.
+    """
+    if len(points) < _FEWEST_SCREENED or np.abs(points).max() > _WIDEST:
+        return False
+    centred = points - points.sum(axis=0) / len(points)
+    values = np.linalg.eigvalsh(centred.T @ centred)
+    return bool(values[-1] < _MOST_ECCENTRIC * values[0])
 
 
 def _refit(Z: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, float, Floats]:

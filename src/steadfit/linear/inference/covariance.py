@@ -122,10 +122,10 @@ def _few_rows_factor(solution: Solution, scheme: Scheme) -> float:
     """With few rows to a term, MM rejects good rows, and so understates the noise of the rest.
 
     The leverage's correction holds a factor 1 + f, with f = p/(n − p). Simulations of 20 to 100
-    rows with up to 8 features ask for 1 + f² + 3f³ in its place.
+    rows with up to 8 features ask for 1 + 4f³ in its place.
     """
     f = min(solution.rank / (solution.data.weight - solution.rank), 2.0)
-    return float(np.sqrt((1 + f**2 + 3 * f**3) / (1 if scheme.clusters else 1 + f)))
+    return float(np.sqrt((1 + 4 * f**3) / (1 if scheme.clusters else 1 + f)))
 
 
 def _with_bias(result: Covariance, solution: Solution, whole: Floats, ridge: Floats) -> Covariance:

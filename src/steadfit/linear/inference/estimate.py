@@ -1,12 +1,14 @@
 """From a solver's answer to what a model keeps: coefficients in the data's units, and a record."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dasum
 
 from steadfit._base.inputs import Booleans, Floats
+from steadfit.linear.data.coordinates import Coordinates
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference import residuals
 from steadfit.linear.inference.breakdown import Excerpt, steering
@@ -17,6 +19,8 @@ from steadfit.linear.inference.record import Inference
 from steadfit.linear.inference.scheme import Scheme
 
 ROBUST, ORDINARY = "robust R-squared", "R-squared"
+#: Stands for a covariance that has nothing but a root, until that is worked out.
+LATER = Covariance(np.empty((0, 0)))
 #: An intercept is distant if the slopes carry it this many times the fit's size from the rows.
 _DISTANT = 1e3
 _WEIGHTS = {
@@ -55,6 +59,8 @@ class Estimate(NamedTuple):
     r_squared_scale: float | None = None  #: Which rows count in it. By default the deviation.
     threshold: float = 0.0  #: Huber's, in the units of the residuals.
     broken: Floats | None = None  #: As in `Inference`.
+    #: Gives a plain covariance on first use, in place of `covariance`, which is then `LATER`.
+    deferred: Callable[[], Covariance] | None = None
     excerpt: Excerpt | None = None  #: To be checked for rows that steer the fit.
 
 
@@ -62,16 +68,23 @@ class Pending(NamedTuple):
     """The work that waits until a summary, a prediction interval or a file needs it."""
 
     residuals: Residuals | None
-    origin: float
-    unit: float
     scale: float | None
     excerpt: Excerpt | None
+    covariance: Callable[[], Covariance] | None
+    coordinates: Coordinates
+
+    def root(self, known: Inference) -> Inference:
+        if self.covariance is None:
+            return known
+        with np.errstate(all="ignore"):
+            return known._replace(root=self.coordinates.restore(self.covariance().root))
 
     def noise(self, known: Inference) -> Inference:
         if self.residuals is None:
             return known
+        origin, unit = self.coordinates.origin, self.coordinates.unit
         with np.errstate(all="ignore"):
-            noise = measure_noise(self.residuals, self.origin, self.unit, self.scale)
+            noise = measure_noise(self.residuals, origin, unit, self.scale)
         return known._replace(noise=noise)
 
     def notes(self, known: Inference) -> Inference:
@@ -152,7 +165,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         n_outliers=tally.outliers,
         r_squared=r_squared,
         converged=bool(estimate.converged),
-        root=errors and coordinates.restore(errors.root),
+        root=None if errors is None or errors is LATER else coordinates.restore(errors.root),
         obstacle=covariance if isinstance(covariance, str) else "",
         freedom=errors and errors.freedom,
         invalid=invalid,
@@ -167,7 +180,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     )
     scale = float(scale * coordinates.noise_unit)
     own_scale = None if kind == "precision" else scale
-    pending = Pending(tally.residuals, coordinates.origin, unit, own_scale, estimate.excerpt)
+    pending = Pending(tally.residuals, own_scale, estimate.excerpt, estimate.deferred, coordinates)
     return Kept(coef, level - float(coef.dot(coordinates.centre)), scale, flags, inference, pending)
 
 

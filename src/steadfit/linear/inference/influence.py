@@ -16,22 +16,26 @@ from steadfit._base.lanes import WIDTH, load_first, spread, store_first, total
 from steadfit._base.outliers import CUTOFF
 from steadfit.linear.data.blocks import weights_at
 from steadfit.linear.data.rows import ONES, Data, Rows
-from steadfit.losses import Loss, psi, psi_prime
+from steadfit.losses import BISQUARE, Loss, psi, psi_prime
 
 _ORDINARY_LEVERAGE = 0.02
 #: Rows with this many times the mean leverage are reported, since a sample would miss them.
 _REMOTE = 30.0
 #: HC3's divisor is held to this, since ψ itself is bounded.
 _LEAST_DIVISOR = 0.25
+#: Its power is 2, but more where ψ itself shrinks a large residual. Rare levels set this.
+_REDESCENDING_POWER = 2.5
 _LOG_MEAN = -0.635  # E log|Z|, for a standard normal Z.
 #: The mean and the spread of a residual's size, in deviations, under fairly heavy tails.
 _SIZE_MEAN, _SIZE_DEVIATION = 0.82, 0.6
 _MOST_SIZE = 2.25  # A size counts for no more than this, so that one row is never evidence enough.
 _FEWEST_ROWS = 40  # Fewer cannot tell noise that grows from an outlier or two.
-#: Noise grows with leverage as the evidence goes from the first to the second of these z values,
-_DOUBTFUL, _SURE = 2.5, 3.0
-#: and at most as this power of it. Noise in proportion to x would have one half.
-_STEEPEST = 0.65
+#: A residual is tame if noise that grew as this power of the leverage would explain it.
+_TAME = 0.65
+#: The z values from which noise is taken to grow: that of the tame residuals alone, or that of all
+#: when the tame ones are suspicious. Bad leverage points leave the tame ones ordinary.
+_SURE_ALONE, _SURE_TOGETHER, _SUSPICIOUS = 2.5, 3.0, 1.25
+_STEEPEST = 1.25  # The highest power.
 
 
 class Influence(NamedTuple):
@@ -115,8 +119,9 @@ def hidden_noise(
         return 0.0, remote
     noise = ordinary, means[0] / average, means[1] / means[0] ** 2
     can_tell = deviation and data.weight >= _FEWEST_ROWS
-    growth = _growth(table, ordinary, noise[1], deviation) if can_tell else 0.0
-    return data.reduce(_added_meat, search, known, (*noise, growth)), remote
+    growth = _growth(table, ordinary, noise[1], deviation) if can_tell else (0.0, 1.0)
+    power = _REDESCENDING_POWER if influence.loss.code == BISQUARE else 2.0
+    return data.reduce(_added_meat, search, known, (*noise, *growth, power)), remote
 
 
 def _high_rows(rows: Rows, influence: Influence, inverse: Floats, least: float) -> _High:
@@ -143,40 +148,45 @@ def _high_table(rows: Rows, search: tuple[Influence, Floats, float]) -> Floats:
 
 
 @compiled
-def _growth(table: Floats, ordinary: float, relative: float, deviation: float) -> float:
-    """The power of the leverage with which the noise grows, or zero without good evidence.
+def _growth(
+    table: Floats, ordinary: float, relative: float, deviation: float
+) -> tuple[float, float]:
+    """The power of the relative leverage with which the noise grows, and up to which leverage.
+
+    The power is zero without good evidence, and is not carried beyond the middle of that evidence.
 
     It regresses the log of a residual's size on that of the row's leverage, each relative to the
     typical one. A row counts as far as it is free to show its noise.
     """
-    products = squares = excess = variance = 0.0
+    mass = products = squares = every = every_variance = tame = tame_variance = 0.0
     for i in range(table.shape[1]):
         reach, repeats, weight = table[0, i], table[4, i], table[5, i]
         if reach * weight > ordinary and reach * relative > 1.0:
             x, free = math.log(reach * relative), max(1.0 - reach * weight * table[2, i], 0.01)
-            size = abs(table[1, i]) / (deviation * math.sqrt(free))
-            if size > CUTOFF and size > CUTOFF * math.exp(_STEEPEST * x):
-                continue  # An outlier, however the noise grows.
+            size, say = abs(table[1, i]) / (deviation * math.sqrt(free)), x * min(free, 1.0)
             y = max(math.log(size + 1e-9) - _LOG_MEAN, -2.0)
-            say = x * min(free, 1.0)
             products, squares = products + repeats * say * y, squares + repeats * say * x
-            excess += repeats * say * (min(size, _MOST_SIZE) - _SIZE_MEAN)
-            variance += repeats * say * say
-    if products <= 0.0:
-        return 0.0
-    evidence = excess / (_SIZE_DEVIATION * math.sqrt(variance))
-    trust = min(max((evidence - _DOUBTFUL) / (_SURE - _DOUBTFUL), 0.0), 1.0)
-    return min(products / squares * trust, _STEEPEST)
+            mass += repeats * say
+            excess = repeats * say * (min(size, _MOST_SIZE) - _SIZE_MEAN) / _SIZE_DEVIATION
+            every, every_variance = every + excess, every_variance + repeats * say * say
+            if size < CUTOFF * math.exp(_TAME * x):
+                tame, tame_variance = tame + excess, tame_variance + repeats * say * say
+    if products <= 0.0 or tame <= 0.0:
+        return 0.0, 1.0
+    every, tame = every / math.sqrt(every_variance), tame / math.sqrt(tame_variance)
+    margin = max(tame - _SURE_ALONE, min(every - _SURE_TOGETHER, tame - _SUSPICIOUS))
+    trust = min(max(2.0 * margin, 0.0), 1.0)
+    return trust * min(products / squares, _STEEPEST), math.exp(squares / mass)
 
 
 def _added_meat(
     rows: Rows,
     search: tuple[Influence, Floats, float],
     known: _High | None,
-    noise: tuple[float, float, float, float],
+    noise: tuple[float, ...],
 ) -> Floats | float:
     high, factors = known or _high_rows(rows, *search), np.zeros(rows.count)
-    if not _add_squares(high.table, high.index, *noise, factors):
+    if not _add_squares(*(high.table, high.index, *noise, factors)):
         return 0.0
     # `gram` applies one weight itself.
     return rows.gram(rows.weigh(factors) if rows.weighting.kind == "sampling" else factors)
@@ -190,6 +200,8 @@ def _add_squares(
     relative: float,
     variance: float,
     growth: float,
+    furthest: float,
+    power: float,
     factors: Floats,
 ) -> bool:
     """Set `factors` to what each row's ψ² lacks. Returns whether any lacks something."""
@@ -198,10 +210,11 @@ def _add_squares(
         reach, slope, score = table[0, i], table[2, i], table[3, i]
         excess = min((reach * table[5, i] * slope - ordinary) / (1.0 - ordinary), 1.0)
         if excess > 0.0:
-            noise = variance * max(reach * relative, 1.0) ** (2 * growth) if growth else variance
+            place = min(max(reach * relative, 1.0), furthest)
+            noise = variance * place ** (2 * growth) if growth else variance
             divisor = max(1.0 - excess, _LEAST_DIVISOR)
             factors[index[i]] = (
-                score * score * (1 / divisor**2 - 1) + excess * slope * slope * noise
+                score * score * (divisor**-power - 1) + excess * slope * slope * noise
             )
             is_any = True
     return is_any
