@@ -29,6 +29,8 @@ _LOG_MEAN = -0.635  # E log|Z|, for a standard normal Z.
 #: The mean and the spread of a residual's size, in deviations, under fairly heavy tails.
 _SIZE_MEAN, _SIZE_DEVIATION = 0.82, 0.6
 _MOST_SIZE = 2.25  # A size counts for no more than this, so that one row is never evidence enough.
+#: Unless some row has this many times the mean leverage, the noise that rows hide matters little.
+_UNEVEN = 5.0
 _FEWEST_ROWS = 40  # Fewer cannot tell noise that grows from an outlier or two.
 #: A residual is tame if noise that grew as this power of the leverage would explain it.
 _TAME = 0.65
@@ -118,7 +120,7 @@ def hidden_noise(
     if not table.size:
         return 0.0, remote
     noise = ordinary, means[0] / average, means[1] / means[0] ** 2
-    can_tell = deviation and data.weight >= _FEWEST_ROWS
+    can_tell = deviation and data.weight >= _FEWEST_ROWS and table[0].max() * noise[1] > _UNEVEN
     growth = _growth(table, ordinary, noise[1], deviation) if can_tell else (0.0, 1.0)
     power = _REDESCENDING_POWER if influence.loss.code == BISQUARE else 2.0
     return data.reduce(_added_meat, search, known, (*noise, *growth, power)), remote
