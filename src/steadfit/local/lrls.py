@@ -14,8 +14,11 @@ from steadfit._base.inputs import (
     require_same_columns,
 )
 from steadfit._base.threads import map_chunks
-from steadfit.local.engines.polynomial import check_size
-from steadfit.local.smoother import new_smoother
+from steadfit.local.engines.choice import engine_for
+from steadfit.local.engines.engine import Sites, Workload
+from steadfit.local.engines.kernels import GAUSSIAN
+from steadfit.local.engines.polynomial import check_size, polynomial
+from steadfit.local.engines.problem import NO_VALUES, Problem, Queries
 
 _FEW_FITS = 96
 _CHUNK_PAIRS = 1 << 20  # Queries × rows: so small a problem is shared among threads by its τ.
@@ -41,8 +44,9 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     -------
     array of shape (m,), or (len(tau), m) for a sequence of τ
     """
-    require_same_columns(X_new=X_new, X=X)
-    require_aligned(X=X, y=y)
+    if type(X) is not np.ndarray:
+        require_same_columns(X_new=X_new, X=X)
+        require_aligned(X=X, y=y)
     X_new, X = as_matrix(X_new, "X_new"), as_matrix(X, "X")
     rows, features = X.shape
     if X_new.shape[1] != features:
@@ -55,19 +59,31 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     check_size(features, 1)
 
     # A column that is the same in every row adds as much to each distance, which changes no weight.
-    count, varying = len(X_new) * len(bandwidths), slice(None)
-    if count > _FEW_FITS and (differs := np.flatnonzero((X[0] != X).any(axis=0))).size:
-        varying = differs
-    options = {"design": X, "intercept": False, "alpha": lam, "queries": count}
-    smoother = new_smoother(X[:, varying], y, None, "gaussian", 1, **options)
-    order, points = smoother.engine.arrange(X_new[:, varying])
-    sites = smoother.sites(points, X_new.T.take(order, 1), np.full(len(order), bandwidths[0]))
+    count, points, at = len(X_new) * len(bandwidths), X, X_new
+    if count > _FEW_FITS and 0 < (varies := (X[0] != X).any(axis=0)).sum() < features:
+        points, at = X[:, varies], X_new[:, varies]
+    terms = polynomial(features, 1)
+    sums = len(terms.products) + len(terms.pairs)
+    work = Workload(rows, count, points.shape[1], GAUSSIAN, sums, one_radius=True, own_design=True)
+    engine = engine_for(points, work)
+    order, at = engine.arrange(at)
+    if points is X:
+        design, query_design = engine.points, at
+    else:
+        design, query_design = X.T.take(engine.order, axis=1), X_new.T.take(order, axis=1)
+    training = engine.training(y[engine.order][None], np.ones(rows), design=design)
+    typical = np.abs(y).sum(keepdims=True) / rows
+    penalty = np.array([0.0] + [lam] * features) if lam else NO_VALUES
+    problem = Problem(terms, GAUSSIAN, typical, penalty, intercept=False)
     fits = np.empty((len(bandwidths), len(order)))
+    queries, plan, _ = engine.sites(Queries(at, np.empty(len(order)), query_design), GAUSSIAN)
 
     def sweep(start: int, stop: int) -> None:
         for i in range(start, stop):
-            queries = sites.queries._replace(radius=np.full(len(order), bandwidths[i]))
-            fits[i, order] = smoother.fit(sites._replace(queries=queries)).fit
+            radius = np.empty(len(order))
+            radius.fill(bandwidths[i])
+            sites = Sites(Queries(at, radius, query_design, queries.nearest), plan)
+            fits[i][order] = engine.fit(training, sites, problem).values[0, 0]
 
     map_chunks(sweep, len(fits), 1 if len(order) * rows < _CHUNK_PAIRS else len(fits))
     return fits if taus.ndim else fits[0]

@@ -160,8 +160,6 @@ def _smooth(
                 return math.nan
             for i in range(count):
                 weights[i] = series[_WEIGHT, i] * fits[i]
-        elif step and largest > GROSS * median:
-            return math.nan
         else:
             iterations = 0
         step, least_rank = step + 1, rank

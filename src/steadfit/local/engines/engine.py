@@ -140,9 +140,9 @@ def gather_and_solve(
     problem: Problem,
     queries: Queries,
     layout: Layout,
+    results: Results,
     start: int,
     stop: int,
-    results: Results,
 ) -> int:
     """Fit the queries `start:stop`, some batches at a time. Returns how many are unsolved."""
     batches = max(min(-((start - stop) // BATCH), _CACHED_FLOATS // layout.size), 1)

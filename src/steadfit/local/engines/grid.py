@@ -113,7 +113,8 @@ class GridEngine(Engine):
         again = results.like(len(unsolved))
         other.fill(training.take(near[other.order]), sites, problem, again, fallback)
         # Weights are relative to the nearest row's, so a query far from it reaches further.
-        again.rank[sites.queries.nearest > (REACH**2 - 2 * VANISHES) * bandwidth**2] = UNSOLVED
+        nearest = other.distance(sites.queries.points, 1) / bandwidth
+        again.rank[nearest**2 + 2 * VANISHES > REACH**2] = UNSOLVED
         results.put(unsolved[order], again)
         return len(again.unsolved())
 
@@ -126,7 +127,7 @@ class GridEngine(Engine):
         fallback: bool,
     ) -> None:
         """Let the best of the other engines fit the queries, on all the rows."""
-        own_design = training.design is not training.points
+        own_design = bool(queries.design.size)
         other, last = self._other(problem.kernel, own_design), self._last
         if last is None or last[0] is not training or last[1] is not other:
             _, design, y, weights, squares = training.take(other.order)

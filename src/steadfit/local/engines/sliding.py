@@ -153,7 +153,7 @@ def _slide(
                 weights = training.squares
                 running_sums.gather(x, y, weights, *where, 2, layout, square_state, i, j, squares)
 
-        return gather_and_solve(gather, problem, queries, layout, start, stop, results)
+        return gather_and_solve(gather, problem, queries, layout, results, start, stop)
 
     # Each chunk starts by summing a whole window, so there are as few as keep the threads busy.
     count = len(results.rank)

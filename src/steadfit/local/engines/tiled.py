@@ -18,6 +18,7 @@ _CHUNK_WORK = 1 << 24  # Multiply-adds in a thread's share, were no leaf skipped
 _KERNEL_WORK = 16  # A distance and its weight cost as much as so many sums.
 _SECONDS_PER_SUM = 5e-11  # For one query and one row in its reach.
 _FEW_ROWS = 2 * LEAF  # Every query reaches so few leaves, whatever their order.
+_SEARCHED_FROM = 200_000  # Rows, among which even one query finds the nearest sooner by a search.
 _FEW_QUERIES = 96  # They do not repay putting the rows in order.
 
 
@@ -48,7 +49,8 @@ class TiledEngine(Engine):
 
     def sites(self, queries: Queries, kernel: int) -> Sites:
         at_rows = queries.points is self.points or len(queries.own_weight)
-        if kernel != GAUSSIAN or at_rows:
+        is_small = len(queries.radius) <= tiles.FEW and len(self.order) < _SEARCHED_FROM
+        if kernel != GAUSSIAN or at_rows or is_small:
             return Sites(queries)
         return Sites(queries._replace(nearest=self.distance(queries.points, 1) ** 2))
 
@@ -83,10 +85,5 @@ def fit_tiled(
         layout,
     )
     work = len(training.weights) * (layout.noise + 2 * _KERNEL_WORK * BATCH)
-    return sum(
-        map_chunks(
-            lambda i, j: gather_and_solve(gather, problem, queries, layout, i, j, results),
-            len(queries.radius),
-            BATCH * max(1, _CHUNK_WORK // work),
-        )
-    )
+    fit_chunk = partial(gather_and_solve, gather, problem, queries, layout, results)
+    return sum(map_chunks(fit_chunk, len(queries.radius), BATCH * (_CHUNK_WORK // work or 1)))

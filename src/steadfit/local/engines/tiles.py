@@ -11,14 +11,28 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, bits, load, load_first, spread, store
+from steadfit._base.lanes import (
+    WIDTH,
+    Lanes,
+    bits,
+    first,
+    highest,
+    load,
+    load_first,
+    spread,
+    store,
+    total,
+    where,
+)
 from steadfit._base.products import BLOCK_COLUMNS, BLOCK_ROWS, multiply_add, scratch
-from steadfit.local.engines.kernels import inverse, reach, squared_arc, weight
+from steadfit.local.engines.kernels import GAUSSIAN, inverse, reach, squared_arc, weight
 from steadfit.local.engines.normal_equations import BATCH, Layout
 from steadfit.local.engines.polynomial import FEATURE, PARENT
 from steadfit.local.engines.problem import Training
-from steadfit.local.engines.tree import LEAF, leaves_within
+from steadfit.local.engines.tree import LEAF, leaves_within, squared_distances
 
+#: So few queries would leave most lanes idle, so their lanes run along the rows instead.
+FEW = 3
 # Rows of the table that describes a batch's queries, counted back from its end.
 _NEAREST, _SHARPNESS, _REACH = 3, 2, 1
 
@@ -49,6 +63,9 @@ def gather(
     described, vectors = scratch(dimensions + 3, BATCH), scratch(3, dimensions + len(design))
     low, high, origin = vectors[0][:dimensions], vectors[1][:dimensions], vectors[2]
     found = scratch(1, boxes.shape[1] + WIDTH)[0]
+    if len(radius) <= FEW and not len(nearest) and kernel == GAUSSIAN:
+        nearest = scratch(1, FEW)[0]
+        _find_nearest(points, queries, spherical, nearest)
 
     for at in range(start, stop, BATCH):
         count, base = min(BATCH, stop - at), (at - start) // BATCH * layout.size
@@ -70,12 +87,31 @@ def gather(
                     if len(row_squares):
                         _products(products, centred, row_squares, row, size, square_tile)
                     built = True
+                if count <= FEW:
+                    _add_by_rows(
+                        kernel, spherical, points, row, size, described, count, weights, tile,
+                        square_tile[: len(products) if len(row_squares) else 0], height, sums,
+                        squares, base,
+                    )  # fmt: skip
+                    continue
                 _weigh(kernel, spherical, points, row, size, described, column, weights)
                 multiply_add(tile, weights, height, size, sums, base + column)
                 if len(row_squares):
                     for i in range(0, weights.size, WIDTH):
                         store(weights, i, load(weights, i) * load(weights, i))
                     multiply_add(square_tile, weights, len(products), size, squares, base + column)
+
+
+@inner
+def _find_nearest(points: Floats, queries: Floats, spherical: bool, out: Floats) -> None:
+    """The squared distance to the nearest row, for queries too few to repay a search."""
+    rows = points.shape[1]
+    for lane in range(queries.shape[1]):
+        least = spread(np.inf)
+        for row in range(0, rows, WIDTH):
+            squared = _squared_distances(points, row, rows - row, queries, lane, spherical)
+            least = min(least, where(first(rows - row), squared, np.inf))
+        out[lane] = -highest(-least)
 
 
 @inner
@@ -135,6 +171,53 @@ def _reaches(described: Floats, column: int, boxes: Floats, leaf: int) -> bool:
         if bits(squared <= load(described, described.size - _REACH * BATCH + lane)):
             return True
     return False
+
+
+@inner
+def _squared_distances(
+    points: Floats, row: int, count: int, described: Floats, lane: int, spherical: bool
+) -> Lanes:
+    """From one of a batch's queries to the `count` rows from `row` on."""
+    squared = squared_distances(points, row, count, described[:, lane])
+    return squared_arc(squared) if spherical else squared
+
+
+@inner
+def _add_by_rows(
+    kernel: int,
+    spherical: bool,
+    points: Floats,
+    row: int,
+    size: int,
+    described: Floats,
+    count: int,
+    weights: Floats,
+    tile: Floats,
+    square_tile: Floats,
+    height: int,
+    sums: Floats,
+    squares: Floats,
+    base: int,
+) -> None:
+    """Add a leaf to the sums of a few queries, one query at a time."""
+    for lane in range(count):
+        nearest, sharpness = (
+            spread(described[-_NEAREST, lane]),
+            spread(described[-_SHARPNESS, lane]),
+        )
+        for i in range(0, LEAF, WIDTH):
+            squared = _squared_distances(points, row + i, size - i, described, lane, spherical)
+            store(weights, i, weight(kernel, squared, nearest, sharpness))
+        for k in range(height):
+            plain = spread(0.0)
+            for i in range(0, LEAF, WIDTH):
+                plain += load(weights, i) * load(tile, k * LEAF + i)
+            sums[base // BATCH + k, lane] += total(plain)
+        for k in range(len(square_tile)):
+            square = spread(0.0)
+            for i in range(0, LEAF, WIDTH):
+                square += load(weights, i) * load(weights, i) * load(square_tile, k * LEAF + i)
+            squares[base // BATCH + k, lane] += total(square)
 
 
 @inner

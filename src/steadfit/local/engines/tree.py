@@ -44,9 +44,29 @@ def arrange(points: Floats) -> tuple[Integers, Floats]:
 
 def leaf_boxes(points: Floats) -> Floats:
     """One column per leaf: its lowest coordinates, its highest, its first row and its size."""
-    starts = np.arange(0, points.shape[1], LEAF)
-    low, high = (f.reduceat(points, starts, axis=1) for f in (np.minimum, np.maximum))
-    return np.vstack([low, high, starts, np.minimum(points.shape[1] - starts, LEAF)])
+    boxes = np.empty((2 * len(points) + 2, -(-points.shape[1] // LEAF)))
+    _bound_leaves(points, boxes)
+    return boxes
+
+
+@compiled
+def _bound_leaves(points: Floats, boxes: Floats) -> None:
+    features, rows = points.shape
+    for leaf in range(boxes.shape[1]):
+        start, size = leaf * LEAF, min(rows - leaf * LEAF, LEAF)
+        boxes[-2, leaf], boxes[-1, leaf] = start, size
+        for feature in range(features):
+            low, high = _bounds(points, feature * rows + start, size)
+            boxes[feature, leaf], boxes[features + feature, leaf] = low, high
+
+
+@inner
+def _bounds(table: Floats, offset: int, count: int) -> tuple[float, float]:
+    low, high = spread(np.inf), spread(-np.inf)
+    for i in range(0, count, WIDTH):
+        values, present = load_first(table, offset + i, count - i), first(count - i)
+        low, high = min(low, where(present, values, low)), max(high, where(present, values, high))
+    return -highest(-low), highest(high)
 
 
 @compiled
@@ -68,14 +88,9 @@ def _halve(table: Floats, start: int, stop: int) -> int:
     spare, places = np.empty(count + WIDTH), np.empty(count, np.uint64)
     keys, widest = table[0, start:stop], -1.0
     for feature in range(len(table) - 1):
-        offset = feature * table.shape[1] + start
-        low = high = spread(table[feature, start])
-        for i in range(0, count, WIDTH):
-            values = where(first(count - i), load_first(table, offset + i, count - i), low)
-            low, high = min(low, values), max(high, values)
-        width = highest(high) + highest(-low)
-        if width > widest:
-            keys, widest = table[feature, start:stop], width
+        low, high = _bounds(table, feature * table.shape[1] + start, count)
+        if high - low > widest:
+            keys, widest = table[feature, start:stop], high - low
 
     for i in range(count):
         spare[i] = keys[i]
