@@ -10,8 +10,9 @@ import xlsxwriter
 
 from steadfit._base.errors import InputError
 from steadfit.cli.design import build_design
-from steadfit.tables import Reading, delimited, open_table
+from steadfit.tables import Reading, open_table
 from steadfit.tables.columns import read_column
+from steadfit.tables.formats import delimited
 
 CLEAN = """\
 région,area,price

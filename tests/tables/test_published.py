@@ -365,6 +365,91 @@ def test_a_category_called_total_costs_no_pass_for_each_row(read, monkeypatch):
     assert len(passes) < 5
 
 
+@pytest.mark.parametrize("start", ["", "# encoding: cp1252\n", "# charset=windows-1252\n"])
+def test_a_file_that_mentions_a_charset_is_still_utf_8(read, start):
+    assert read(start + "Größe,°C\n1,2\n3,5\n") == {"Größe": [1, 3], "°C": [2, 5]}
+
+
+SIGNED = [-7.5, -3.25, -0.5, 1.25, 2, 4.5, 6.75, 9]
+
+
+@pytest.mark.parametrize(
+    ("data", "codes"),
+    [
+        ([0.05, 0.08, 0.11, 0.19, 0.22, 0.6], [-0.99, -0.99]),
+        (SIGNED, [9.96921e36]),
+        (SIGNED, [1e20, 1e20, -3.4028235e38]),
+        ([19.99, 49.99, 249.99, 999.99], [-999]),
+    ],
+)
+def test_small_nines_and_the_fills_of_gridded_data(read, data, codes):
+    assert read(listed(data + codes))["v"] == data + [None] * len(codes)
+
+
+def test_a_code_is_not_hidden_by_its_neighbours(read):
+    with pytest.warns(UserWarning, match="Kept -888 in 2 rows"):
+        assert read(listed([*SIGNED, -888, -888, -999]))["v"] == [*SIGNED, -888, -888, None]
+    with pytest.raises(InputError, match=r"missing=-99\.9 .* columns="):
+        read(listed([*range(-60, 70, 3), -99.9, -99.9]))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1999, 2499, 2999, 3499, 9999],
+        [199, 249, 299, 349, 999, 999],
+        [19.99, 49.99, 249.99, 999.99, -99.99],
+        [0.01, 0.02, 0.03, 0.05, 0.1, 0.99, 0.99],
+        [2e21, 6e24, 2e27, 2e30],
+    ],
+)
+def test_prices_and_large_measures_are_no_codes(read, cells):
+    assert read(listed(cells))["v"] == list(map(pytest.approx, cells))
+
+
+def test_seasons_and_identifiers_are_no_dates(read):
+    for years in (range(2001, 2011), range(2005, 2016), range(1997, 2003)):
+        seasons = [f"{year}-{(year + 1) % 100:02d}" for year in years]
+        assert read(listed(seasons))["v"] == seasons
+    assert read(listed(["2010-11", "2010-12"]))["v"] == [dt.date(2010, 11, 1), dt.date(2010, 12, 1)]
+    numbers = list(range(20210101, 20210125))
+    assert read(listed(numbers, "student_id"))["student_id"] == numbers
+
+
+def test_times_with_points_and_times_in_doubt(read):
+    assert read(listed(["18.00.00", "10.10.10"]))["v"] == [dt.time(18), dt.time(10, 10, 10)]
+    with pytest.warns(UserWarning, match="as hours and minutes"):
+        read(listed(["5:30", "6:10"]))
+    with pytest.raises(InputError, match="categories="):
+        read(listed(["1:10", "1:20", "1:100"]))
+    with pytest.warns(UserWarning, match="as 2028 to 2047"):
+        read(listed([f"3/31/{year}" for year in range(28, 48)]))
+
+
+def test_a_weather_stations_record(read):
+    record = (
+        "Seaside\nEstimates have a * after them.\n yyyy  tmax    sun\n       degC  hours\n"
+        " 2020   8.4    ---\n 2021   9.1*  51.5\n 2022   7.0   60.5#\n 2023   8.0   48.0#\n"
+        " 2024   6.5   70.0#  Provisional\n 2025   7.5    ---  Provisional\nSite closed in 2025\n"
+    )
+    with pytest.warns(UserWarning, match="remarks after them: 'Provisional'"):
+        table = read(record)
+    assert table["tmax"] == [8.4, 9.1, 7, 8, 6.5, 7.5]
+    assert table["sun"] == [None, 51.5, 60.5, 48, 70, None]
+    with pytest.raises(InputError, match="Row 5"):
+        read("x y\n1 200\n2 500\n3 800\n4 1 million\n")
+
+
+def test_names_above_units_in_comments(read):
+    buoy = "#YY WSPD GST\n#yr m/s m/s\n2020 1.5 2.5\n2021 3.5 4.5\n"
+    assert list(read(buoy)) == ["YY", "WSPD", "GST"]
+
+
+def test_an_offices_shorthand_and_numbered_footnotes(read):
+    table = "land,y\na,1.5 bep\nb,[x]\nc,(D)\nd,2.5\ne,4\n1. Figures are provisional,\n"
+    assert read(table) == {"land": list("abcde"), "y": [1.5, None, None, 2.5, 4]}
+
+
 def test_a_body_that_looks_compressed(read):
     assert read("term,y\nx^2,1\nx^3,2\n") == {"term": ["x^2", "x^3"], "y": [1, 2]}
 

@@ -1,25 +1,31 @@
 """One reader for text files, workbooks and Parquet files, as people save and publish them.
 
-A table is read in three stages, each with its own modules.
+A table is read in three steps. `open_table` takes the first two, and `read_table` all three.
 
-1. From bytes to cells: `formats` picks `delimited` (with `dialect`) or `workbook` (with `survey`),
-   after `packing`, and within `limits`.
-2. From cells to rows of data: `layout` finds the header, and `margins` sets aside the rest.
-3. From a column's cells to its values: `columns`, by way of `missing`, `numbers` and `dates`. That
-   happens only when a column is asked for, so a mess in one that nobody uses does no harm.
+1. Bytes to cells: `formats.read_sheet` gives a `Sheet`, whose header `layout` finds.
+2. Cells to rows of data: a `Table` holds the sheet, and `margins.trim_margins` sets aside its
+   blanks, units, footnotes and totals.
+3. A column's cells to its values: `columns.read_column` asks what most of them are. `missing`,
+   `numbers` and `dates` parse the text; `codes` and `time_columns` judge whether the numbers
+   hide a -999 or a 20250331. This waits until the column is asked for, so a mess in one that
+   nobody uses does no harm.
+
+At each step a choice leaves a note, and a doubt is an error that names the option to settle it.
 """
 
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit.tables.columns import read_for_frame
-from steadfit.tables.formats import open_table
+from steadfit.tables.formats import read_sheet
+from steadfit.tables.margins import trim_margins
 from steadfit.tables.sheet import Reading
 from steadfit.tables.table import Table
 
@@ -28,8 +34,38 @@ __all__ = ["Reading", "Table", "open_table", "read_table"]
 _OPTION = re.compile(
     r"--(?P<switch>keep-totals|keep-codes)"
     r"|--(?P<name>category|dates|decimal|encoding|header|missing|sheet)"
-    r"(?: (?:(?P<word>dmy|mdy|ymd|point|comma)\b|(?P<literal>'[^']*'|-?\d+(?:\.\d+)?)))?"
+    r"(?: (?:(?P<word>dmy|mdy|ymd|point|comma)\b"
+    r"|(?P<literal>'[^']*'|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)))?"
 )
+
+
+def open_table(
+    file: str,
+    reading: Reading,
+    wanted: Sequence[str] = (),
+    *,
+    verbatim: bool = False,
+    tell: Callable[[str], None] | None = None,
+) -> Table:
+    """The rows of data in `file`, or on standard input for "-", whatever the file's extension.
+
+    The column names in `wanted` help to find the header. With `verbatim`, the cells of a text file
+    are kept as they were typed, for writing out again. `tell` is called with each note.
+    """
+    name = "standard input" if file == "-" else Path(file).name
+    sheet = read_sheet(file, name, reading, wanted, as_text=verbatim or reading.needs_text)
+    table = Table(name, sheet, reading, tell)
+    for text in sheet.notes:
+        table.note(text)
+    if sheet.header.is_absent and reading.header is None:
+        table.note(
+            f"Found no header in {name}, so its columns are 1, 2 and so on; pass "
+            f"--header {sheet.header.row + 1} if that row names them."
+        )
+    trim_margins(table)
+    if not len(table):
+        raise InputError(f"There are no rows of data below the header of {name}.")
+    return table
 
 
 def read_table(
@@ -86,6 +122,7 @@ def read_table(
         message quotes the cell and names the setting that settles it.
     """
     notes: list[str] = []
+    advice = ""
     try:
         reading = Reading(
             sheet=None if sheet is None else str(sheet),
@@ -101,9 +138,11 @@ def read_table(
         wanted = () if columns is None else _texts(columns)
         table = open_table(os.path.expanduser(path), reading, wanted, tell=notes.append)
         names = table.names if columns is None else dict.fromkeys(map(table.find, wanted))
+        if columns is None and len(names) > 1:
+            advice = " If you do not need that column, name the others in columns=."
         frame = pl.DataFrame([read_for_frame(table, name) for name in names])
     except InputError as error:
-        raise InputError(_in_python(str(error))) from None
+        raise InputError(_in_python(str(error)) + advice) from None
     for text in notes:
         warnings.warn(_in_python(text), stacklevel=2)
     return frame

@@ -10,17 +10,16 @@ from collections.abc import Mapping
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit._base.text import count, listing, quote
+from steadfit._base.text import listing, quote
 from steadfit.frames.encoding import spelling_key
-from steadfit.tables.missing import MISSING, suspect_codes, without, without_codes
+from steadfit.tables.codes import without_fill_values
+from steadfit.tables.dates import DAY
+from steadfit.tables.missing import MISSING, without
 from steadfit.tables.numbers import CODE, changes_size
-from steadfit.tables.table import Table, as_labels, is_mostly, refuse_strays
-from steadfit.tables.times import dates_in_numbers, dates_in_text, times_in_text
+from steadfit.tables.table import Table, as_labels, is_mostly, refuse_strays, refuse_unread
+from steadfit.tables.time_columns import dates_in_numbers, dates_in_text, times_in_text
 
-__all__ = [
-    *("is_named_category", "merge_spellings", "only_identifies_rows"),
-    *("read_column", "read_for_frame", "refuse_strays"),
-]
+__all__ = ["merge_spellings", "only_identifies_rows", "read_column", "refuse_strays"]
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uid|uuid|key|index|idx|no|nr|number|code|sku|ref)\.?$)"
@@ -30,7 +29,6 @@ _ID_NAME = re.compile(
 )
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "t", "ja", "oui", "sí", "si"), 1.0)
 _ANSWERS |= dict.fromkeys(("no", "n", "false", "f", "nein", "non"), 0.0)
-_DAY = 86_400_000_000  # In microseconds.
 _EXACT = 2.0**53  # Up to here a float holds every whole number.
 
 
@@ -65,7 +63,7 @@ def read_for_frame(table: Table, name: str) -> pl.Series:
     if column.dtype == pl.String:
         is_boolean = column.is_in(["true", "false"]).all() and not is_named_category(table, name)
         return column == "true" if is_boolean else merge_spellings(table, column)
-    if column.dtype == pl.Datetime and (column.dt.epoch("us") % _DAY == 0).all():
+    if column.dtype == pl.Datetime and (column.dt.epoch("us") % DAY == 0).all():
         return column.cast(pl.Date)
     if column.dtype != pl.Float64 or not column.count() or not (column % 1 == 0).all():
         return column
@@ -93,6 +91,10 @@ def only_identifies_rows(table: Table, name: str, column: pl.Series) -> bool:
         known = column.drop_nulls()
         return bool((known % 1 == 0).all()) and known.n_unique() == len(known)
     return False
+
+
+def _is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name)) and not re.search(r"(?i)date|day|time|index|unnamed", name)
 
 
 def merge_spellings(table: Table, labels: pl.Series) -> pl.Series:
@@ -143,10 +145,11 @@ def _read_numbers(table: Table, name: str, kind: str | None) -> pl.Series:
     """Numbers, unless they turn out to be dates or padded codes."""
     values, numbers = table.values(name), table.numbers(name)
     holds_codes = kind is None and _holds_codes(table, name)
-    _check_numbers(table, name, values, numbers, may_be_categories=kind is None)
+    _check_numbers(table, name, values, numbers, is_open=kind is None)
     if not holds_codes:
-        numbers = _without_fill_values(table, name, numbers)
-    if kind in (None, "date"):
+        numbers = without_fill_values(table, name, numbers)
+    # An order's number may be made from its date, and is still none.
+    if kind == "date" or (kind is None and not _is_id_name(name)):
         dates = dates_in_numbers(table, name, numbers, insist=kind == "date")
         if dates is not None:
             return dates
@@ -166,17 +169,13 @@ def _holds_codes(table: Table, name: str) -> bool:
 
 
 def _check_numbers(
-    table: Table, name: str, values: pl.Series, numbers: pl.Series, *, may_be_categories: bool
+    table: Table, name: str, values: pl.Series, numbers: pl.Series, is_open: bool
 ) -> None:
     if values.count() and not numbers.count():
         fault = "is not a number, nor is any other cell there: choose a column of numbers"
         refuse_strays(table, name, values.is_not_null(), fault)
-    if numbers.count() < values.count():
-        advice = "correct the cell, or name it with --missing if it means no value"
-        if may_be_categories:
-            advice += f", or pass --category {quote(name)} if the column holds categories"
-        is_stray = values.is_not_null() & numbers.is_null()
-        refuse_strays(table, name, is_stray, f"is not a number like the rest: {advice}")
+    advice = f", or pass --category {quote(name)} if the column holds categories"
+    refuse_unread(table, name, values, numbers, "a number like the rest", advice * is_open)
     refuse_strays(table, name, numbers.is_infinite(), "is infinite: correct or empty the cell")
     if values.dtype != pl.String:
         return
@@ -195,27 +194,6 @@ def _check_numbers(
         table.note(f"Read the percentages in {quote(name)} as fractions: 50% is 0.5.")
     elif parsed.unit:
         table.note(f"Read {quote(name)} as numbers in {quote(parsed.unit)}.")
-
-
-def _without_fill_values(table: Table, name: str, numbers: pl.Series) -> pl.Series:
-    """Numbers with null in place of a code such as -999. A doubtful one is an error."""
-    if table.reading.keep_codes or table.found[name].get("keep_codes"):
-        return numbers
-    found = []
-    for code in suspect_codes(numbers):
-        where = f"{code.text} in {count(code.rows, 'row')} of {quote(name)}"
-        if code.verdict == "likely":
-            raise InputError(
-                f"{where} stands apart from the other values: pass --missing {code.text} if it "
-                "means no value, or --keep-codes if it is data."
-            )
-        if code.verdict == "sure":
-            table.note(f"Read {where} as missing; --keep-codes keeps it.")
-            found.append(repr(code.value))
-        else:
-            table.note(f"Kept {where} as data: pass --missing {code.text} if it means no value.")
-    table.add_codes(name, found)
-    return without_codes(numbers, found)
 
 
 def _as_kind(table: Table, column: pl.Series, kind: str | None) -> pl.Series:

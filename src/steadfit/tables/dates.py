@@ -9,6 +9,7 @@ import polars as pl
 
 #: The orders in which a date of three bare numbers can be meant.
 ORDERS = ("dmy", "mdy", "ymd")
+DAY = 86_400_000_000  # In microseconds.
 
 _MOMENT = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?<day>.{1,40}?)"
@@ -66,7 +67,7 @@ def read_dates(
     days = parts["day"].drop_nulls().unique()
     places = parts["day"].cast(pl.Enum(days)).to_physical().cast(pl.Int64)
     since_midnight = parts.select(_as_duration(_seconds() - _zone_seconds())).to_series()
-    dashed = _dashed(days)
+    dashed = days.clear(len(days)) if _are_seasons(days) else _dashed(days)
     readings = {}
     for each in [order] if order else _plausible_orders(days):
         spellings = _CLEAR + _BY_ORDER[each]
@@ -78,6 +79,13 @@ def read_dates(
         needs_order = _parse(dashed, _BY_ORDER[each]).count() > 0
         readings[each] = Dates(midnights + since_midnight, needs_order, years)
     return readings
+
+
+def _are_seasons(days: pl.Series) -> bool:
+    """Whether these are years such as 2009-10 and 2010-11, which look like months."""
+    years = days.str.extract_groups(r"^[0-9]{2}([0-9]{2})[-/]([0-9]{2})$").struct.unnest()
+    first, second = years.cast(pl.Int64)
+    return first.count() > 1 and bool(((first + 1) % 100 == second).all())
 
 
 def _plausible_orders(days: pl.Series) -> list[str]:

@@ -5,6 +5,7 @@ only might be one stays in, and the user is told.
 """
 
 import math
+import re
 from collections import Counter
 
 import numpy as np
@@ -20,6 +21,8 @@ _TOTAL = (
     r"(?:(?:grand|sub)[- ]?)?tota(?:ls?|le|al|ux)|sum|summe|gesamt\w*|insgesamt|合计|合計|итого"
 )
 _LABEL = rf"(?i)^(?:(?:{_TOTAL})(?:[ :].*)?|.+ totals?:?|(?:average|avg|mean|median|overall):?)$"
+# It starts with a word, or with a footnote's number and then words.
+_REMARK = re.compile(r"\D|\d\d?\W? +[^\W\d]+,? [^\W\d]")
 
 
 def trim_margins(table: Table) -> None:
@@ -35,11 +38,17 @@ def trim_margins(table: Table) -> None:
     if len(table) < 3:
         return
     _drop(table, _repeated_headers(table), "a repeat of the header")
-    numeric = [name for name in table.names if 2 * table.numbers(name).count() > len(table)]
+    numeric = [name for name in table.names if _is_numeric(table, name)]
     if numeric:
         _drop(table, _footnotes(table, numeric), "a footnote")
         if not table.reading.keep_totals:
             _drop(table, _totals(table, numeric), "totals (--keep-totals reads them as data)")
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    """Whether most of the cells are numbers, of those that are not missing."""
+    numbers = table.numbers(name).count()
+    return numbers > 0 and (2 * numbers > len(table) or 2 * numbers > table.values(name).count())
 
 
 def _drop(table: Table, rows: list[int], what: str) -> None:
@@ -75,7 +84,7 @@ def _footnotes(table: Table, numeric: list[str]) -> list[int]:
         if not others or any(table.cells(name)[row] is not None for name in others):
             break
         cell = table.values(first)[row]
-        is_remark = isinstance(cell, str) and not cell[0].isdigit()
+        is_remark = isinstance(cell, str) and _REMARK.match(cell)
         # Among other words, a single one is a row whose numbers are missing.
         if not is_remark or table.numbers(first)[row] is not None:
             break

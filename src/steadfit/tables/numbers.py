@@ -24,7 +24,7 @@ _MULTIPLIER = re.compile(
     r"(?:%|[kmbgt]|mm|mn|bn|tn|mio|mrd|mln|mil|tsd|thous\w*|[mb]illions?|lakhs?|cr|crores?|[万億亿千])"
     r"[$€£¥]?"
 )
-_FLAGGED = rf"^(?<number>.*[0-9%]) ?(?<flag> {FLAG}|\({FLAG}\)|\[{FLAG}\]|[*†‡]+)$"
+_FLAGGED = rf"^(?<number>.*[0-9%]) ?(?<flag> {FLAG}|\({FLAG}\)|\[{FLAG}\]|[*†‡#]+)$"
 # Raised, lowered and fractional digits, which would become ordinary ones. The unit m² may stay.
 _SMALL_DIGIT = r"(?:^|[\P{L}eE])\p{No}"
 
@@ -96,7 +96,7 @@ def _without_flags(cells: pl.Series) -> tuple[pl.Series, tuple[str, ...]]:
     number, flag = cells.str.extract_groups(_FLAGGED).struct.unnest()
     flags = flag.filter(is_flagged).str.strip_chars().unique().sort()
     is_provisional = len(flags) > 1 and flags.is_in(["p", "e"]).any()
-    if not (is_provisional or cells.str.contains(r"[0-9%*†‡)\]]$").any()):
+    if not (is_provisional or cells.str.contains(r"[0-9%*†‡#)\]]$").any()):
         return cells, ()
     return number.zip_with(is_flagged.fill_null(False), cells), tuple(flags)
 

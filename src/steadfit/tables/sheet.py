@@ -53,6 +53,11 @@ class Header(NamedTuple):
     #: Whether the names are only the columns' positions.
     is_absent: bool = False
 
+    @property
+    def words(self) -> list[str]:
+        """All that the columns answer to."""
+        return [*self.names, *(text for label in self.labels or () for text in label)]
+
 
 class Sheet(NamedTuple):
     """What a format's reader finds: every row below the names, empty ones included."""

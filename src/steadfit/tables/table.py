@@ -248,6 +248,18 @@ def refuse_strays(table: Table, name: str, is_stray: pl.Series, fault: str) -> N
         )
 
 
+def refuse_unread(
+    table: Table, name: str, values: pl.Series, parsed: pl.Series, kind: str, advice: str = ""
+) -> None:
+    """Stop at the first of the `values` that was not `parsed` as `kind`, and say what to do."""
+    if parsed.count() < values.count():
+        is_stray = values.is_not_null() & parsed.is_null()
+        if is_stray[0]:
+            advice += ", or give --header the row above the data"
+        fault = f"is not {kind}: correct the cell, or name it with --missing if it means no value"
+        refuse_strays(table, name, is_stray, fault + advice)
+
+
 def as_labels(values: pl.Series) -> pl.Series:
     """Values as trimmed text with composed accents, and null for a blank."""
     if values.dtype.is_float() and (values % 1 == 0).all():  # pandas' integers with gaps.

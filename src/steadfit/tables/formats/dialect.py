@@ -8,8 +8,8 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from steadfit._base.errors import InputError
+from steadfit.tables.formats.limits import MAX_CELL_LENGTH, MAX_COLUMNS, check_width, long_cell
 from steadfit.tables.layout import HEAD_ROWS, count_wanted, find_header
-from steadfit.tables.limits import MAX_CELL_LENGTH, MAX_COLUMNS, check_width, long_cell
 from steadfit.tables.sheet import Header, Reading
 
 #: Stands for any run of spaces and tabs.
@@ -106,16 +106,18 @@ def _from_comments(
 ) -> Header:
     """The names in a comment such as "# x y", if the table has none or lacks the wanted ones."""
     best = count_wanted(header.names, wanted) - header.is_absent
-    for row, line in zip(range(last_row, 0, -1), reversed(comments), strict=False):
+    is_next = True  # Whether only blanks and units stand between the comment and the data.
+    for line in reversed(comments):
         line = line.lstrip("# ") if separator == SPACES else line
         names = next(records(line[:MAX_CELL_LENGTH], separator, ""), ([], 0))[0]
         labels = [[cell, cell.lstrip("# ")] for cell in names]
         hits = count_wanted([bare for _, bare in labels], wanted)
-        is_next = not any(map(str.strip, comments[len(comments) - last_row + row :]))
-        is_likely = is_next and not any(" " in bare for _, bare in labels)
-        if len(names) == len(header.names) > 1 and hits > best and (hits or is_likely):
+        fits = len(names) == len(header.names) > 1
+        is_likely = len(set(names)) == len(names) and not any(" " in bare for _, bare in labels)
+        if fits and hits > best and (hits or (is_next and is_likely)):
             start = header.row if header.is_absent else last_row
             header, best = Header(names, start, labels, is_evident=True), hits
+        is_next = is_next and (fits or not line.strip("# \n"))
     return header
 
 
@@ -140,6 +142,5 @@ def _merit(layout: Layout, wanted: Sequence[str]) -> tuple[int, bool, bool, int]
         agreeing = 0
     elif 2 * sum(any(map(_SPACED.search, cells)) for cells in body) > len(body):
         is_table = False
-    labels = [text for label in header.labels or () for text in label]
-    hits = 0 if header.is_absent else count_wanted([*header.names, *labels], wanted)
+    hits = 0 if header.is_absent else count_wanted(header.words, wanted)
     return hits, is_table, header.is_evident and width > 1, agreeing

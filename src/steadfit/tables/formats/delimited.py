@@ -5,7 +5,6 @@ cells, by Polars if it keeps to RFC 4180 and by Python's more lenient parser if 
 share one layout and give the same table.
 """
 
-import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -13,15 +12,16 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO
 
-import charset_normalizer
 import polars as pl
 
 from steadfit._base.errors import InputError
-from steadfit._base.text import count, quote
-from steadfit.tables.dialect import SPACES, Layout, find_layout, records
+from steadfit._base.text import count, listing, quote
+from steadfit.tables.formats.decoding import decode, not_text
+from steadfit.tables.formats.dialect import SPACES, Layout, find_layout, records
+from steadfit.tables.formats.limits import check_cells, check_expansion
 from steadfit.tables.layout import column_names
-from steadfit.tables.limits import MAX_CELL_LENGTH, check_expansion, long_cell
-from steadfit.tables.numbers import CODE, EITHER_WAY
+from steadfit.tables.missing import NO_VALUE
+from steadfit.tables.numbers import CODE, EITHER_WAY, changes_size
 from steadfit.tables.sheet import Reading, Sheet
 
 _HEAD_BYTES = 1 << 20
@@ -32,8 +32,7 @@ _PLAIN_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
 _PLAIN_NUMBER = re.compile(
     r"(?![-+]?\d{16,}+$)[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII
 )
-# With next to no text to judge as prose, which tables are not, the first encoding that fits wins.
-_USUAL = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
+_NUMBER = re.compile(r"[-+.]*\d")  # Its start.
 
 
 def read_delimited(
@@ -43,7 +42,9 @@ def read_delimited(
     if not as_text and (sheet := _read_numbers(stream, name, wanted, reading)):
         return sheet
     stream.seek(0)
-    text, encoding = _decode(stream.read(), name, reading.encoding)
+    text, encoding = decode(stream.read(), name, reading.encoding)
+    if text.count("\0", 0, 1000) > min(len(text), 1000) // 5:
+        raise not_text(name)
     if "\r" in text:
         text = re.sub(r"\r++\n?", _line_ends, text) if "\r\r" in text else text
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -51,37 +52,17 @@ def read_delimited(
     layout = find_layout(text[:end], name, wanted, reading)
     text = text[sum(map(len, islice(io.StringIO(text[:end]), layout.header_lines))) :]
     check_expansion(text.count("\n") * len(layout.header.names), len(text), name, "cells")
+    notes: list[str] = []
     cells = _cut_strictly(text, layout)
     if cells is None:
-        cells = _cut_leniently(text, layout, name)
-    if any((column.str.len_chars() > MAX_CELL_LENGTH).any() for column in cells):
-        raise long_cell(name)
-    return Sheet(cells, layout.header, layout.separator, encoding, encoding != "utf_8")
+        cells = _cut_leniently(text, layout, name, notes)
+    check_cells(cells, name)
+    needs_bom = encoding != "utf_8"
+    return Sheet(cells, layout.header, layout.separator, encoding, needs_bom, notes=tuple(notes))
 
 
 def _line_ends(run: re.Match[str]) -> str:
     return "\n" if run[0].endswith("\n") else run[0]
-
-
-def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    """The text, and its encoding: "utf_8" stands for UTF-8 without a byte-order mark."""
-    text = None
-    if encoding:
-        try:
-            text = data.decode(encoding).removeprefix("\ufeff")
-            encoding = codecs.lookup(encoding).name.replace("-", "_")
-        except LookupError:
-            raise InputError(f"--encoding knows no {quote(encoding)}: try cp1251 or gbk.") from None
-        except UnicodeError:
-            raise InputError(f"{name} is not in {encoding}: pass another --encoding.") from None
-    elif found := charset_normalizer.from_bytes(data, threshold=1e9, **_USUAL).best():  # type: ignore[arg-type]
-        text, encoding = str(found), found.encoding + "_sig" * found.bom
-    if text is None or encoding is None or text.count("\0", 0, 1000) > min(len(text), 1000) // 5:
-        raise InputError(
-            f"{name} is not a table in UTF-8, UTF-16 with a byte-order mark or Windows-1252, nor "
-            "a workbook or Parquet file: if it is text, name its encoding with --encoding."
-        )
-    return text, encoding
 
 
 def _read_numbers(
@@ -92,7 +73,7 @@ def _read_numbers(
     is_cut = stream.read(1) and not head.endswith(b"\n")
     if is_cut or b"\r" in head or b"\0" in head:  # Its lines do not end where Polars looks.
         return None
-    text, encoding = _decode(head, name, reading.encoding)
+    text, encoding = decode(head, name, reading.encoding)
     layout = find_layout(text, name, wanted, reading)
     cells = {cell for row in layout.sample for cell in row}.difference(_PLAIN_MISSING)
     if not cells or not all(map(_PLAIN_NUMBER.fullmatch, cells)) or any(map(CODE.fullmatch, cells)):
@@ -152,8 +133,11 @@ def _cut_strictly(body: str, layout: Layout) -> pl.DataFrame | None:
     return None
 
 
-def _cut_leniently(body: str, layout: Layout, name: str) -> pl.DataFrame:
+def _cut_leniently(body: str, layout: Layout, name: str, notes: list[str]) -> pl.DataFrame:
+    """Text cells, with a line in `notes` if any remark beside the rows was dropped."""
     width = len(layout.header.names)
+    is_numbered = 2 * sum(map(_starts_with_number, layout.sample)) > len(layout.sample)
+    remarks: set[str] = set()
     schema = dict.fromkeys(column_names(layout.header.names), pl.String)
 
     def rows() -> Iterator[list[str]]:
@@ -166,7 +150,10 @@ def _cut_leniently(body: str, layout: Layout, name: str) -> pl.DataFrame:
             if cells and cells[-1].endswith("\n" + end):
                 raise InputError(f"Row {row} of {name} opens a quote that is never closed.")
             if layout.separator == SPACES:
-                cells = _placed(cells, width, f"Row {row} of {name}")
+                if _has_remark(cells, width):
+                    remarks.add(" ".join(cells[width:]))
+                    cells = cells[:width]
+                cells = _placed(cells, width, is_numbered, f"Row {row} of {name}")
             if any(map(str.strip, cells[width:])):
                 raise InputError(
                     f"Row {row} of {name} has {len(cells)} cells, but the table has "
@@ -178,16 +165,36 @@ def _cut_leniently(body: str, layout: Layout, name: str) -> pl.DataFrame:
     batches = [pl.DataFrame(schema=schema)]
     while batch := list(islice(remaining, 500_000 // width)):
         batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
+    if remarks:
+        words = listing([quote(remark) for remark in sorted(remarks)])
+        notes.append(f"Read the rows of {name} without the remarks after them: {words}.")
     return pl.concat(batches)
 
 
-def _placed(cells: list[str], width: int, where: str) -> list[str]:
-    """A row between spaces, where a blank cell leaves no trace and would shift the rest."""
+def _starts_with_number(cells: list[str]) -> bool:
+    return bool(cells and _NUMBER.match(cells[0]))
+
+
+def _has_remark(cells: list[str], width: int) -> bool:
+    """Whether words, such as Provisional, follow a whole row of numbers."""
+    words = cells[width:]
+    if not words or not all(word.isalpha() and not changes_size(word) for word in words):
+        return False
+    return all(_NUMBER.match(cell) or re.match(NO_VALUE, cell) for cell in cells[:width])
+
+
+def _placed(cells: list[str], width: int, is_numbered: bool, where: str) -> list[str]:
+    """A row between spaces, where a blank cell leaves no trace and would shift the rest.
+
+    Where the table `is_numbered`, its rows start with numbers, and so any other is a sentence.
+    """
     if not cells or re.match(r"#(?:\s|#|$)", cells[0]):
         return []
     if len(cells) == width:
         return cells
-    if not any(cell.lstrip("-+.")[:1].isdigit() for cell in (cells[0], cells[-1])):
+    starts_with_word = not (_NUMBER.match(cells[0]) or re.match(NO_VALUE, cells[0]))
+    has_number_at_an_end = _NUMBER.match(cells[0]) or _NUMBER.match(cells[-1])
+    if not has_number_at_an_end or (is_numbered and starts_with_word):
         return [" ".join(cells)]  # A sentence, such as a footnote.
     raise InputError(
         f"{where} has {count(len(cells), 'cell')} between spaces, but the table has "

@@ -1,5 +1,7 @@
 """The limits on a table, which keep a small file from taking all the memory."""
 
+import polars as pl
+
 from steadfit._base.errors import InputError
 
 MAX_COLUMNS = 5_000
@@ -18,6 +20,12 @@ def check_width(columns: int, name: str) -> None:
     """Refuse a table that is too wide."""
     if columns > MAX_COLUMNS:
         raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def check_cells(text: pl.DataFrame, name: str) -> None:
+    """Refuse a cell that is too long."""
+    if any((column.str.len_chars() > MAX_CELL_LENGTH).any() for column in text):
+        raise long_cell(name)
 
 
 def long_cell(name: str) -> InputError:

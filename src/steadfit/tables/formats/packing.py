@@ -10,8 +10,8 @@ from typing import IO, TYPE_CHECKING
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import listing, quote
+from steadfit.tables.formats.limits import check_expansion
 from steadfit.tables.layout import name_key
-from steadfit.tables.limits import check_expansion
 
 if TYPE_CHECKING:
     from zipfile import ZipFile

@@ -6,8 +6,15 @@ import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import quote
-from steadfit.tables.dates import Dates, dates_from_serials, read_clock, read_dates, spell_digits
-from steadfit.tables.table import Table, is_mostly, refuse_strays
+from steadfit.tables.dates import (
+    DAY,
+    Dates,
+    dates_from_serials,
+    read_clock,
+    read_dates,
+    spell_digits,
+)
+from steadfit.tables.table import Table, is_mostly, refuse_strays, refuse_unread
 
 # Under these names 45322 is a date. It is not under "sales per day", nor under "time".
 _DATE_NAME = re.compile(
@@ -20,7 +27,8 @@ _TIME_NAME = re.compile(
 _LEAST_UNNAMED = 4
 # Under any other name, this share of the numbers must be dates for the rest to count as mistakes.
 _NEARLY_ALL = 0.9
-_DAY = 86_400_000_000  # In microseconds.
+# Years of two digits go without a note only from 2000 up to this one.
+_LAST_PLAIN_YEAR = 2030
 
 
 def dates_in_text(table: Table, name: str, values: pl.Series, *, insist: bool) -> pl.Series | None:
@@ -64,23 +72,26 @@ def dates_in_numbers(
 
 def times_in_text(table: Table, name: str, values: pl.Series, *, insist: bool) -> pl.Series | None:
     """The column as times of day, or as durations if any lies outside a day. None if neither."""
+    if insist or values.str.contains(r"^\d\d?\.00\.\d\d$").any():  # 18.00.00 is no date.
+        values = values.str.replace(r"^(\d\d?)\.(\d\d)\.(\d\d)$", "${1}:${2}:${3}")
     if not (insist or values.str.contains(r"^-?\d+:").any()):
         return None
     elapsed = read_clock(values)
     if not (insist or is_mostly(values, elapsed)):
         return None
-    is_stray = values.is_not_null() & elapsed.is_null()
-    refuse_strays(table, name, is_stray, "is not a time like the rest: correct or empty the cell")
+    advice = f", or pass --category {quote(name)} if the column holds categories"
+    refuse_unread(table, name, values, elapsed, "a time like the rest", advice * (not insist))
     microseconds = elapsed.dt.total_microseconds()
     is_lap = values.str.contains(r"^\d+:\d\d[.,]")
     if is_lap.any():
         fault = "could be hours and minutes, but other cells there are minutes and seconds"
         refuse_strays(table, name, values.str.contains(r"^\d+:\d\d$"), fault)
-    elif microseconds.is_between(0, _DAY, closed="left").all():
-        return (microseconds * 1000).cast(pl.Time)
-    elif values.str.contains(r"^-?\d+:\d\d$").any():
+        return elapsed
+    is_clock = microseconds.is_between(0, DAY, closed="left").all()
+    # 06:00 speaks for itself, but 5:30 may be minutes and seconds, or a ratio.
+    if values.str.contains(r"^\d:\d\d$" if is_clock else r"^-?\d+:\d\d$").any():
         table.note(f"Read {quote(name)} as hours and minutes.")
-    return elapsed
+    return (microseconds * 1000).cast(pl.Time) if is_clock else elapsed
 
 
 def _readings(table: Table, name: str, text: pl.Series, order: str | None) -> dict[str, Dates]:
@@ -103,8 +114,7 @@ def _settle(table: Table, name: str, values: pl.Series, readings: dict[str, Date
         rivals = {found["dates"]: rivals[found["dates"]]}
     order, best = next(iter(rivals.items()))
     fault = f"in the order {table.reading.dates}" if table.reading.dates else "like the rest"
-    is_stray = values.is_not_null() & best.values.is_null()
-    refuse_strays(table, name, is_stray, f"is not a date {fault}: correct or empty the cell")
+    refuse_unread(table, name, values, best.values, f"a date {fault}")
     options = " or ".join(f"--dates {order}" for order in rivals)
     for dates in rivals.values():
         differs = dates.values != best.values
@@ -119,6 +129,6 @@ def _settle(table: Table, name: str, values: pl.Series, readings: dict[str, Date
                 "write them with four."
             )
         found.setdefault("century", str(first - (99 - last + first) // 2))
-        if first < 2000:
+        if first < 2000 or last > _LAST_PLAIN_YEAR:
             table.note(f"Read the two-digit years in {quote(name)} as {first} to {last}.")
     return best.values

@@ -9,6 +9,9 @@ import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import listing, quote
+from steadfit.tables.formats.limits import check_cells, check_width
+from steadfit.tables.formats.packing import damaged
+from steadfit.tables.formats.survey import Block, Survey
 from steadfit.tables.layout import (
     HEAD_ROWS,
     column_names,
@@ -17,10 +20,7 @@ from steadfit.tables.layout import (
     is_position,
     name_key,
 )
-from steadfit.tables.limits import MAX_CELL_LENGTH, check_width, long_cell
-from steadfit.tables.packing import damaged
 from steadfit.tables.sheet import Header, Reading, Sheet
-from steadfit.tables.survey import Block, Survey
 
 # A workbook holds a time or a duration as a date that many days after its first. Real dates come
 # later than this, or else are whole days.
@@ -42,8 +42,7 @@ def read_workbook(data: bytes, name: str, wanted: Sequence[str], reading: Readin
         if type(error).__name__ != "PanicException":
             raise
         raise damaged(name) from None
-    if any((column.str.len_chars() > MAX_CELL_LENGTH).any() for column in cells):
-        raise long_cell(name)
+    check_cells(cells, name)
     notes: tuple[str, ...] = ()
     if reading.sheet is None and len(book.sheet_names) > 1:
         notes = (f"Read the sheet {quote(title)} of {name}; --sheet picks another.",)
@@ -71,11 +70,11 @@ def _choose_sheet(
             continue
         if header is None:
             continue
-        labels = [*header.names, *(text for label in header.labels or () for text in label)]
         absent = [n for n in wanted if not is_position(n, len(header.names))]
-        absent = [n for n in absent if not count_wanted(labels, [n])]
+        absent = [n for n in absent if not count_wanted(header.words, [n])]
         # With no names to go by, a cover sheet is known by its lack of numbers.
-        if not absent and (count_wanted(labels, wanted) or header.is_evident or header.is_absent):
+        is_table = count_wanted(header.words, wanted) or header.is_evident or header.is_absent
+        if is_table and not absent:
             return title, header
         found.append((title, header))
     if errors or not found:

@@ -16,8 +16,8 @@ import polars as pl
 
 from steadfit._base.errors import InputError
 from steadfit._base.text import quote
-from steadfit.tables.limits import check_expansion, check_extent
-from steadfit.tables.packing import ZIP, damage_reported, open_archive
+from steadfit.tables.formats.limits import check_expansion, check_extent
+from steadfit.tables.formats.packing import ZIP, damage_reported, open_archive
 
 _PIECE = 1 << 23
 _SHORT_TEXT = 200  # With its tags. The limit on cells bounds what texts this short come to.
