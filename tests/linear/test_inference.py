@@ -160,7 +160,8 @@ def test_each_kind_of_weight_is_what_it_says(model, is_clustered):
     roots, precise = np.sqrt(weights), fit(X, y, weights, weight_type="precision")
     divided = fit(sm.add_constant(X) * roots[:, None], y * roots, None, fit_intercept=False)
     assert_same(precise, divided)
-    assert_allclose([precise.scale, precise.cutoff], [divided.scale, divided.cutoff], rtol=1e-6)
+    expected = [divided.scale, divided.cutoff * np.sqrt(150 / 147)]
+    assert_allclose([precise.scale, precise.cutoff], expected, rtol=1e-6)
     assert_same(precise, fit(X, y, 1e300 * weights, weight_type="precision"))
     for summary, kind in (
         (fit(X, y, counts), "counts"),
@@ -246,3 +247,21 @@ def test_a_hypothesis_that_cannot_be_tested(restrictions, values, cause):
     model = LeastSquaresRegressor().fit(X, X[:, 0] ** 3, groups=np.arange(40) % 2)
     with pytest.raises(ValueError, match=cause):
         model.wald_test(restrictions, values)
+
+
+@pytest.mark.parametrize("model", [HuberRegressor(), MMRegressor()])
+def test_a_calibration_line_with_precisions(model):
+    x = np.repeat([1.0, 2, 5, 10, 20, 50, 100], 3)
+    y = 0.1 + 2 * x + np.random.default_rng(1).normal(0, 0.02 * x)
+    model.set_params(weight_type="precision").fit(x[:, None], y, (0.02 * x) ** -2)
+    assert not model.outliers_.any()
+    stderr = model.predict_interval([[1], [10], [100]], kind="prediction").stderr
+    assert_allclose(stderr, [0.02, 0.2, 2], rtol=0.5)
+
+
+def test_two_way_errors_do_not_cancel_with_few_clusters():
+    rng = np.random.default_rng(9)
+    for _ in range(100):
+        x, y = rng.normal(size=(2, 90, 1))
+        groups = np.arange(90) % 10, rng.integers(5, size=90)
+        assert LeastSquaresRegressor().fit(x, y[:, 0], groups=groups).summary().stderr[1] > 0.05

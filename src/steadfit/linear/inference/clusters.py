@@ -29,6 +29,9 @@ _EXACT_PRODUCTS, _REMOTE = 1e8, 10.0
 _ALONE = 1e-7
 #: A term has no interval if single clusters settle this share of its variance.
 _MOST_UNSEEN = 0.01
+#: With few clusters a two-way meat can cancel by chance. So it keeps this many over their number
+#: of what the cells alone would give.
+_FEW_CLUSTERS = 6
 _BLOCK_VALUES = 1 << 17  # What is gathered of the design at a time.
 _ONE_CLUSTER = (
     "Clustered errors say nothing about a coefficient that rests on one cluster, such as that "
@@ -174,7 +177,7 @@ def _adjust(
 def _two_way(
     problem: _Problem, cells: Clustering, first: _Way, second: _Way
 ) -> tuple[Floats, Floats]:
-    """The meat, with any negative eigenvalue made zero, and the unseen directions."""
+    """The meat, held above a floor in every direction, and the unseen directions."""
     data, sizes = problem.data, problem.data.reduce(_sizes, cells)
     count = np.count_nonzero(sizes)
     for inner, outer in ((first, second), (second, first)):
@@ -184,8 +187,10 @@ def _two_way(
     places = np.where(sizes > 1, (sizes > 1).cumsum() - 1, -1)
     alone, sums = data.reduce(_cell_sums, cells, places, problem.scores)
     overlap = problem.whitener @ (alone + sums.T @ sums) @ problem.whitener.T
-    values, vectors = np.linalg.eigh(first.meat + second.meat - overlap * (count / (count - 1)))
-    return vectors * np.maximum(values, 0.0) @ vectors.T, first.unseen + second.unseen
+    overlap *= count / (count - 1)
+    floor = min(_FEW_CLUSTERS / min(first.clusters, second.clusters), 1.0) * overlap
+    values, vectors = np.linalg.eigh(first.meat + second.meat - overlap - floor)
+    return floor + vectors * np.maximum(values, 0.0) @ vectors.T, first.unseen + second.unseen
 
 
 def _sizes(rows: Rows, cells: Clustering) -> Integers:

@@ -113,7 +113,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         deviation = residuals.measure_deviation(data, theta)
     scale = deviation if estimate.scale is None else estimate.scale
     is_robust = estimate.r_squared_name != ORDINARY
-    cutoff = residuals.outlier_cutoff(data, theta, deviation)
+    cutoff = residuals.outlier_cutoff(data, theta, deviation, estimate.rank)
     is_predictive = estimate.predictive and not isinstance(covariance, str)
     reach = (estimate.r_squared_scale or deviation) if is_robust else math.inf
     survey = residuals.Survey(theta, reach, data.count if is_predictive else None)

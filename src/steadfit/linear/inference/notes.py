@@ -19,5 +19,5 @@ class Note(NamedTuple):
             return self.text.replace("{}", listing([names[term] for term in self.terms], 12))
         if self.rows:
             rows = [row if labels is None else labels[row] for row in self.rows]
-            return self.text.replace("{}", listing(rows, 12))
+            return self.text.replace("{}", listing(list(dict.fromkeys(rows)), 12))
         return self.text

@@ -32,6 +32,7 @@ class Residuals(NamedTuple):
     fitted: Floats
     residuals: Floats
     weights: Floats  #: Empty for ones.
+    spreads: Floats = ONES  #: The sizes that precisions imply, up to a factor.
 
 
 class Noise(NamedTuple):
@@ -75,9 +76,11 @@ def sample_residuals(rows: Rows, theta: Floats, count: int) -> Residuals:
     if weights is not None:
         kept &= weights > 0
     residuals, y = residuals[kept], y[kept]
+    spreads = ONES
     if multipliers is not None:
-        residuals, y = residuals / multipliers[kept], y / multipliers[kept]
-    return Residuals(y - residuals, residuals, ONES if weights is None else weights[kept])
+        spreads = 1 / multipliers[kept]
+        residuals, y = residuals * spreads, y * spreads
+    return Residuals(y - residuals, residuals, ONES if weights is None else weights[kept], spreads)
 
 
 def measure_noise(sample: Residuals, origin: float, unit: float, scale: float | None) -> Noise:
@@ -90,7 +93,11 @@ def measure_noise(sample: Residuals, origin: float, unit: float, scale: float | 
     # A new value falls below the k-th of n with probability k/(n + 1).
     positions = np.minimum(LEVELS * (weight + 1), weight) - 0.5
     quantiles = ranked_sizes(sizes, uneven, positions)
-    trend = _trend(fitted, sizes, weights, quantiles[0]) if weight >= _FEWEST_ROWS else None
+    spreads, trend = sample.spreads, None
+    if len(spreads):  # Precisions tell how the noise varies, however few the rows.
+        trend = _trend(fitted, spreads, weights, float(np.median(spreads)))
+    if trend is None and weight >= _FEWEST_ROWS:
+        trend = _trend(fitted, sizes, weights, quantiles[0])
     if trend is None:
         return Noise(
             quantiles * unit, quantiles[0] * unit / NORMAL_MEDIAN if scale is None else scale

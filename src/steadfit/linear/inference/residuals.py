@@ -69,8 +69,11 @@ def _weight_at(rows: Rows, value: float) -> float:
     return float(np.count_nonzero(is_equal) if rows.weights is None else rows.weights @ is_equal)
 
 
-def outlier_cutoff(data: Data, theta: Floats, deviation: float) -> float:
+def outlier_cutoff(data: Data, theta: Floats, deviation: float, rank: int) -> float:
     """The size beyond which a residual is an outlier, in the rows' coordinates."""
+    if data.weighting.is_precision and data.weight > rank:
+        # The most precise rows are fitted almost exactly, which shrinks the median residual.
+        deviation *= (data.weight / (data.weight - rank)) ** 0.5
     return max(CUTOFF * deviation, data.coordinates.noise(theta) / data.coordinates.unit)
 
 
