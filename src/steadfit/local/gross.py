@@ -140,6 +140,7 @@ def gross_rows(
         return rows[:0]
     sample = scores[:: 1 + count // 50_000]
     skew, found = _skewness(sample), []
+    may_be_skewed = may_be_skewed and skew > 1  # Near a floor of zero, a hint is enough.
     for side in (1, -1):
         near = rows[side * scores[rows] > 0]
         far = near[side * scores[near] > cutoff]

@@ -10,6 +10,7 @@ from steadfit._base.inputs import Floats
 METRICS = ("standard", "euclidean", "learned")
 
 _BOUNDLESS = 2.0**40  # Ranges: in so long a scale, a column adds less than rounding to a distance.
+_MANY_ROWS = 1000  # From here, a pass over X costs more than asking whether it is needed.
 
 
 class Scaling(NamedTuple):
@@ -25,7 +26,8 @@ class Scaling(NamedTuple):
 
     def points(self, X: Floats) -> Floats:
         points = X - self.centre
-        points *= self.factors
+        if len(X) < _MANY_ROWS or (self.factors != 1).any():
+            points *= self.factors
         return points
 
 
@@ -57,11 +59,22 @@ def trimmed_deviations(X: Floats) -> Floats:
 
     The plain one stands in where that is zero, and a constant column gets infinity.
     """
-    trim, scales = math.ceil(0.1 * len(X)), np.full(X.shape[1], math.inf)
-    for j, column in enumerate(X.T):
-        ordered = np.sort(column)
-        for kept in (ordered[trim:-trim], ordered):
-            if len(kept) > 1 and (width := kept[-1] - kept[0]) > 0:
-                scales[j] = width * np.std((kept - kept[0]) / width, ddof=1)
-                break
+    trim, ordered = math.ceil(0.1 * len(X)), X.T.copy()
+    ordered.sort()
+    scales = _deviations(ordered[:, trim:-trim])
+    if not scales.all():
+        scales = np.where(scales > 0, scales, _deviations(ordered))
+        scales[scales == 0] = math.inf
     return scales
+
+
+def _deviations(ordered: Floats) -> Floats:
+    """Of each sorted line, worked out in units of its range so that no square overflows."""
+    count = ordered.shape[1]
+    if count < 2:
+        return np.zeros(len(ordered))
+    shares = ordered - ordered[:, :1]
+    widths = shares[:, -1].copy()
+    shares /= np.where(widths > 0, widths, 1.0)[:, None]
+    shares -= shares.sum(axis=1, keepdims=True) / count
+    return np.asarray(widths * np.sqrt(np.einsum("ij,ij->i", shares, shares) / (count - 1)))

@@ -72,7 +72,8 @@ def _cleveland(
     for _ in range(iterations):
         residuals, rank = _residuals(smoother, sites)
         median, largest = median_abs(residuals), max(residuals.max(), -residuals.min())
-        farthest = max(farthest, float(largest) / max(median, _rounding(smoother)))
+        if median > _rounding(smoother):
+            farthest = max(farthest, float(largest) / median)
         if rank < full_rank - 0.5:
             if farthest > GROSS and not start().all():
                 return None

@@ -78,9 +78,9 @@ class Recipe(NamedTuple):
         if self.correlation == "ar1" and features > 1:
             raise InputError('correlation="ar1" runs along one feature, but X has several.')
         scales = self._scales(X)
+        scaling = scaling_for(X, scales)
 
-        def build(relevance: Floats) -> Smoother:
-            scaling = scaling_for(X, scales / relevance)
+        def build(scaling: Scaling) -> Smoother:
             return new_smoother(
                 scaling.points(X),
                 y,
@@ -97,10 +97,18 @@ class Recipe(NamedTuple):
         parameter, iterations, scale = self._open(), self.robust_iterations, self._scale()
         relevance, selection = np.ones(features), None
         if self.metric == "learned":
-            learned = learn_relevance(build, features, parameter, iterations, scale)
+            learned = learn_relevance(
+                lambda weights: build(scaling_for(X, scales / weights)),
+                features,
+                parameter,
+                iterations,
+                scale,
+            )
             relevance, smoother, selection = learned
+            scales = scales / relevance
+            scaling = scaling_for(X, scales)
         else:
-            smoother = build(relevance)
+            smoother = build(scaling)
 
         if family == GAUSSIAN:
             if parameter and (selection is None or features == 1):
@@ -111,7 +119,8 @@ class Recipe(NamedTuple):
                     scale=scale,
                     correlation=self.correlation,
                 )
-            smoother = robustify(smoother.but(robustness=None), iterations, scale=scale)
+            if iterations:
+                smoother = robustify(smoother.but(robustness=None), iterations, scale=scale)
         else:
             if iterations:  # Outliers are judged among the square roots, whose noise is even.
                 roots = pilot_of(smoother, parameter).with_y(
@@ -126,9 +135,8 @@ class Recipe(NamedTuple):
             eta = link.score(smoother)
             smoother = link.working(smoother, eta)
 
-        scaling = scaling_for(X, scales / relevance)
         tuned = Tuned(scaling, smoother, eta, relevance, selection, None)
-        return self._with_own_units(tuned, scales / relevance)
+        return self._with_own_units(tuned, scales)
 
     def _open(self) -> str | None:
         """The setting that is left to choose."""
