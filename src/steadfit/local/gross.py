@@ -31,7 +31,7 @@ _THINNING = 0.6  # The extra rows there, for each far row, that make the far one
 _HARMLESS, _USUAL_FREEDOM, _PLAINLY = 0.2, 8.0, 12.0
 _SKEWED = 3.0  # Standard errors of the skewness of the other rows.
 _GAP = 7.0  # The mean spacings of the tail that make a gap. Chance gives one in e⁷.
-_LEAST_GAP, _SURE_GAP = 1.3, 30.0  # Ratios below which there is no gap, and above which there is.
+_LEAST_GAP, _SURE_GAP = 1.3, 12.0  # Ratios below which there is no gap, and above which there is.
 _LIGHT_INDEX, _SKEWED_INDEX = 0.3, 0.8  # What a tail's index is taken for, until its rows say more.
 _MOST = 0.2  # The largest share of the rows that can be outliers.
 
