@@ -123,6 +123,26 @@ def test_weighted_pictures_mark_the_tables_rows(page, cli):
     assert "precisions" in text[: text.index("<table")]
 
 
+def test_large_figures_are_written_out(page, homes):
+    homes.assign(price=homes.price * 1e4).to_csv("homes.csv", index=False)
+    answer, text, drawn = page("--x area sold --weights precision")
+    assert "e+0" not in text
+    assert f"<dd>{float(format(answer['scale'], '.4g')):.0f}</dd>" in text
+    assert "price from sold and area · weighted" in text
+    side = drawn["The fit"].yaxis
+    report._shorten_ticks(side)
+    assert side.get_major_formatter().format_ticks([0, 2.5e6]) == ["0", "2.5M"]
+
+
+def test_a_map_has_round_dates_and_clock_times(page, homes):
+    clock = [f"{row % 24:02d}:00" for row in range(120)]
+    homes.assign(at=clock).to_csv("homes.csv", index=False)
+    ax = page("--x sold at")[2]["The map"]
+    ax.figure.draw_without_rendering()
+    assert "Jul" in [tick.get_text() for tick in ax.get_xticklabels()]
+    assert "12:00" in [tick.get_text() for tick in ax.get_yticklabels()]
+
+
 def test_compare_holds_out_the_latest_rows(cli, homes):
     answer = cli("compare homes.csv --y price --x area")
     assert (answer["time"], answer["held_out"]) == ("sold", 36)
@@ -130,7 +150,7 @@ def test_compare_holds_out_the_latest_rows(cli, homes):
     missed = late.price - np.polyval(np.polyfit(early.area, early.price, 1), late.area)
     errors = {score["method"]: score["mae"] for score in answer["ranking"]}
     assert errors["Least squares"] == pytest.approx(missed.abs().mean())
-    assert set(errors) == {"Least squares", "Huber", "MM", "Median", "Local"}
+    assert set(errors) == {"Least squares", "Huber", "MM", "Median (quantile)", "Local"}
     assert cli("compare homes.csv --y price --x area --random")["time"] is None
 
     homes.assign(wave=np.repeat([1, 2, 3], 40)).to_csv("waves.csv", index=False)

@@ -85,7 +85,7 @@ def methods(
     else:
         chosen["Huber"] = partial(fitted, "huber", covariance=None)
         chosen["MM"] = partial(fitted, "mm")
-        chosen["Median"] = partial(fitted, "quantile", covariance=None)
+        chosen["Median (quantile)"] = partial(fitted, "quantile", covariance=None)
         if features >= _LEAST_TO_PENALISE:
             chosen["Huber elastic net"] = partial(fitted, "elasticnet")
         chosen["Local"] = local

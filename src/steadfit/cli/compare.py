@@ -20,7 +20,7 @@ from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import build_design, complete_rows
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations
-from steadfit.cli.report import Grid, Page, Picture, write_report
+from steadfit.cli.report import Grid, Page, Picture, in_full, write_report
 from steadfit.frames.encoding import Encoding
 from steadfit.tables import Reading, Table, open_table
 from steadfit.tables.columns import read_column
@@ -94,7 +94,7 @@ def compare(
         f"Held-out error, ranked by {measure}",
         ["method", *(_HEADINGS[key] for key in keys)],
         [
-            [f"{k}. {s['method']}", *(f"{s[key]:#.4g}" for key in keys)]
+            [f"{k}. {s['method']}", *(in_full(f"{s[key]:#.4g}").removesuffix(".") for key in keys)]
             for k, s in enumerate(scores, 1)
         ],
     )
@@ -110,7 +110,7 @@ def compare(
             Picture("Loss against the bandwidth τ", caption + ".", curve),
             Picture("Held-out rows", f"As predicted by the best method: {best}.", scatter),
         ]
-        facts = {"Best method": best, measure.capitalize(): f"{scores[0][keys[0]]:.4g}"}
+        facts = {"Best method": best, measure.capitalize(): ranks.rows[0][1]}
         facts |= {"Training rows": f"{trained:,}", "Held-out rows": f"{held:,}"}
         title = f"Methods compared for {encoding.target}"
         write_report(report, Page(title, [source], facts, cautions, [ranks], pictures, table.notes))

@@ -89,6 +89,8 @@ def _maps(results: Results, columns: pl.DataFrame) -> list[Picture]:
 def _of_the_residuals(results: Results, columns: pl.DataFrame) -> list[Picture]:
     fit = results.fit
     caption = "A bend shows a missed trend, and a fan shows uneven noise."
+    if fit.training is not None and fit.training.weights is not None:
+        caption += " Outliers are judged with the rows' weights."
     pictures = [Picture("Residuals", caption, partial(steadfit.plot.residuals, fit))]
     for dates in [column for column in columns if column.dtype == pl.Datetime][:1]:
         caption = "Long runs on one side show that the errors are correlated."

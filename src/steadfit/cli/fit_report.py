@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from steadfit._base.text import listing
 from steadfit.cli.fit_pictures import fit_pictures
 from steadfit.cli.fit_results import Results
-from steadfit.cli.report import Grid, Page, write_report
+from steadfit.cli.report import Grid, Page, in_full, write_report
 from steadfit.frames.encoding import Column
 from steadfit.tables import Table
 from steadfit.tables.columns import merge_spellings, read_column
@@ -22,12 +23,16 @@ def write_fit_report(file: str, results: Results) -> None:
     encoding = fit.encoding_
     columns = pl.DataFrame([_as_read(table, column) for column in encoding.columns])
     link = "of" if fit.title.endswith("regression") else "for"
+    model = fit.formula or f"{encoding.target} from {listing(columns.columns)}"
+    is_weighted = fit.training is not None and fit.training.weights is not None
+    main = _main_grid(results)
+    main = main._replace(rows=[[term, *map(in_full, figures)] for term, *figures in main.rows])
     page = Page(
         title=f"{fit.title} {link} {encoding.target}",
-        lines=[" · ".join(filter(None, (table.name, fit.formula))), summary.title],
+        lines=[f"{table.name} · {model}" + " · weighted" * is_weighted, summary.title],
         facts=_facts(results),
         cautions=summary.notes,
-        grids=[_main_grid(results), _outlier_grid(results, columns)],
+        grids=[main, _outlier_grid(results, columns)],
         pictures=fit_pictures(results, columns),
         notes=table.notes,
     )
@@ -55,7 +60,7 @@ def _facts(results: Results) -> dict[str, str]:
             facts[name[0].upper() + name[1:]] = f"{summary.r_squared:.3f}"
     else:
         facts |= dict(summary.facts)
-    return {name.replace("R-squared", "R²"): value for name, value in facts.items()}
+    return {name.replace("R-squared", "R²"): in_full(value) for name, value in facts.items()}
 
 
 def _main_grid(results: Results) -> Grid:
@@ -87,7 +92,10 @@ def _outlier_grid(results: Results, columns: pl.DataFrame) -> Grid:
     start = grid.labels + 1  # After the label and the row's number.
     return grid._replace(
         header=[*grid.header[:start], *(column.name for column in shown), *grid.header[start:]],
-        rows=[[*row[:start], *x, *row[start:]] for row, *x in zip(grid.rows, *cells, strict=True)],
+        rows=[
+            [*row[:start], *x, *map(in_full, row[start:])]
+            for row, *x in zip(grid.rows, *cells, strict=True)
+        ],
     )
 
 

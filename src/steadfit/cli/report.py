@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -9,6 +10,10 @@ from typing import Any, NamedTuple
 import steadfit
 from steadfit.cli.console import note, printable
 from steadfit.storage.atomic import replacing
+
+# Below this, a tick is best in full: it may be a year.
+_LARGE_TICK = 20_000
+_POWER = re.compile(r"[-+]?\d(?:\.\d+)?e\+(?:0\d|1[01])")
 
 
 class Grid(NamedTuple):
@@ -43,6 +48,13 @@ class Page(NamedTuple):
     notes: Sequence[str]
 
 
+def in_full(figure: str) -> str:
+    """A rounded figure such as 4.484e+04 as 44840, up to a million million."""
+    return (
+        f"{float(figure):{'+' * figure.startswith('+')}.0f}" if _POWER.fullmatch(figure) else figure
+    )
+
+
 def write_report(file: str, page: Page) -> None:
     """Write the page. All text is escaped, and the page may run no script and fetch nothing."""
     import jinja2
@@ -66,6 +78,24 @@ def _render(picture: Picture) -> str:
     ax = figure.add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     picture.draw(ax=ax)
+    for each in figure.axes:  # A colour bar is one too.
+        _shorten_ticks(each.xaxis)
+        _shorten_ticks(each.yaxis)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=200)
     return base64.b64encode(image.getvalue()).decode()
+
+
+def _shorten_ticks(side: Any) -> None:
+    """Write 250k and 1.2M, where the digits would collide or a 1e6 would stand in the corner."""
+    from matplotlib.ticker import ScalarFormatter
+
+    low, high = sorted(side.get_view_interval())
+    size = max(-low, high)
+    is_plain = type(side.get_major_formatter()) is ScalarFormatter
+    # Over a narrow range the ticks need all their digits, or an offset.
+    if is_plain and _LARGE_TICK <= size < 1e15 and high - low > size / 100:
+        power = (len(f"{size:.0f}") - 1) // 3
+        unit = ("k", "M", "bn", "tn")[min(power, 4) - 1]
+        scale = 1000 ** min(power, 4)
+        side.set_major_formatter(lambda value, _: f"{value / scale:g}{unit}" if value else "0")

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -26,6 +27,7 @@ _COLOURS = ("C0", "C1", "C2", "C4", "C5", "C9")  # Red is for outliers.
 _POINTS = 800  # Along a curve: about one for each pixel, since a long series may wiggle.
 _CELLS = 60  # Along each side of a map.
 _MOST_DOTS = 3000
+_MOST_HOURS = 72  # Longer times read better in days.
 
 
 def curves(
@@ -93,19 +95,33 @@ def plane(fit: Any, columns: pl.DataFrame, *, ax: Axes) -> None:
         if column.kind == "date":
             _label_dates(side, column.axis)
         elif column.kind == "duration":
-            side.set_label_text(literal(f"{column.name}, in days"))
+            _label_times(side, column.axis)
 
 
 def _label_dates(side: Any, axis: Axis) -> None:
-    """Show dates on a side that counts days."""
-    is_short = np.ptp(side.get_view_interval()) < 4
+    """Show round dates on a side that counts days from the axis's origin."""
+    first, last = axis.values(side.get_view_interval()).astype("M8[us]").tolist()
+    dates: Any = matplotlib.dates  # It has no type annotations.
+    locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+    ticks = locator.tick_values(first, last)
+    ticks = ticks[(dates.date2num(first) <= ticks) & (ticks <= dates.date2num(last))]
+    formatter = dates.ConciseDateFormatter(locator)
+    labels = formatter.format_ticks(ticks)
+    side.set_ticks(ticks - dates.date2num(axis.values(np.zeros(1))), labels)
+    if shared := formatter.get_offset():  # Such as the year.
+        side.set_label_text(f"{side.get_label_text()} ({shared})")
 
-    def label(days: float, _: int) -> str:
-        text = np.datetime_as_string(axis.values(np.array([days]))[0], "m" if is_short else "D")
-        return str(text).replace("T", "\n")
 
-    side.set_major_locator(MaxNLocator(3))
-    side.set_major_formatter(label)
+def _label_times(side: Any, axis: Axis) -> None:
+    """Show hours on a side that counts days from the axis's origin, or else say that it does."""
+    start = axis.values(np.zeros(1))[0] / np.timedelta64(1, "h")
+    low, high = start + 24 * side.get_view_interval()
+    hours = MaxNLocator(5, steps=[1, 2, 3, 6, 10], integer=True).tick_values(low, high)
+    hours = hours[(low <= hours) & (hours <= high) & (hours % 1 == 0)]
+    if len(hours) > 1 and high <= _MOST_HOURS:
+        side.set_ticks((hours - start) / 24, [f"{hour:.0f}:00" for hour in hours])
+    else:
+        side.set_label_text(f"{side.get_label_text()}, in days from the least")
 
 
 def _across(x: pl.Series, points: int) -> pl.Series:
