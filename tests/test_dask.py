@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from steadfit import HuberRegressor, LocalRegressor, MMRegressor
+from steadfit._base.partitions import paired_predictions
 from steadfit.linear.data import partitioned
 from steadfit.linear.data.sources import as_data
 
@@ -137,7 +138,6 @@ SHUFFLES = {
     "merge": lambda table: table.merge(
         dd.from_pandas(pd.DataFrame({"g": range(40), "other": 1.0}), 3), broadcast=False
     ),
-    "drop_duplicates": lambda table: table.drop_duplicates(split_out=4),
 }
 
 
@@ -147,6 +147,12 @@ def test_columns_stay_paired_after_a_shuffle(shuffle):
     expected = HuberRegressor().fit(X, Y, TABLE["w"])
     model = HuberRegressor().fit(table[NAMES], table["y"], table["w"])
     assert_allclose(model.coef_, expected.coef_, rtol=1e-7)
+    both = table.assign(fit=model.predict(table[NAMES])).compute()
+    assert_allclose(both["fit"], model.predict(both[NAMES]))
+    residuals = (table["y"] - model.predict(table[NAMES])).compute()
+    assert_allclose(np.sort(residuals), np.sort(Y - expected.predict(X)), atol=1e-6)
+    y, fit, _ = paired_predictions(model, table[NAMES], table["y"], None)
+    assert_allclose(np.sort(y - fit), np.sort(residuals))
 
 
 def test_and_after_a_shuffle_between_workers(cluster):

@@ -158,7 +158,10 @@ def join(parts: Sequence[Any], lengths: Sequence[float], dtype: type) -> Any:
 
 
 def predict_lazily(model: Any, X: Any) -> Any:
-    """A fitted estimator's predictions for a Dask array or data frame, as a lazy Dask array."""
+    """A fitted estimator's predictions for a Dask array or data frame, as a lazy Dask array.
+
+    After a shuffle the rows have no fixed order, so a data frame gives a series with its index.
+    """
     import dask
 
     model._queries(blank_row(X))
@@ -166,8 +169,28 @@ def predict_lazily(model: Any, X: Any) -> Any:
     if hasattr(light, "_flags"):
         light._flags = None  # One per training row, and no use in predicting.
     shared = opaque(light)
+    if hasattr(X, "columns") and _shuffles(X):
+        return X.map_partitions(_predict_series, shared, meta=(None, "float64"))
     parts = [dask.delayed(alone)(_predict, shared, part) for part in partitions_of(X)]
     return join(parts, _known_lengths(X) or [np.nan] * len(parts), np.float64)
+
+
+def paired_predictions(model: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Floats, Any]:
+    """y, the predictions for a Dask X, and any weights, in memory and in one order."""
+    import dask
+
+    model._queries(blank_row(X))
+    shared, parts = opaque(model), aligned(X, [("y", y), ("sample_weight", weights)])
+    tasks = [(y, dask.delayed(alone)(_predict, shared, X), w) for X, y, w in parts]
+    targets, predictions, given = zip(*dask.compute(*tasks), strict=True)
+    weights = None if weights is None else np.concatenate(given)
+    return np.concatenate(targets), np.concatenate(predictions), weights
+
+
+def _predict_series(part: Any, model: Any) -> Any:
+    import pandas as pd
+
+    return pd.Series(alone(_predict, model, part), part.index)
 
 
 def _predict(model: Any, part: Any) -> Floats:

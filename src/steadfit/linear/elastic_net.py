@@ -128,7 +128,7 @@ class ElasticNet(LinearModel):
         is_kept[: self._inference.has_intercept] = True
         arrays = ("estimate", "stderr", "t", "p", "lower", "upper", "freedom")
         columns = {name: getattr(every, name)[is_kept] for name in arrays}
-        return replace(every, names=[every.names[j] for j in is_kept.nonzero()[0]], **columns)
+        return replace(every, names=[every.names[j] for j in np.flatnonzero(is_kept)], **columns)
 
     def _row_weights(self, standardised: Floats) -> Floats:
         return np.minimum(self.delta_ / self._noise_scale() / np.abs(standardised), 1.0)

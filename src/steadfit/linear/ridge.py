@@ -20,6 +20,8 @@ from steadfit._base.inputs import (
 from steadfit._base.threads import map_chunks, serial_blas
 
 _BLOCK_VALUES = 1 << 15  # A block of rows is factorised while it is in cache.
+_LARGEST_SQUARE = 1e250  # Beyond this, or its inverse, some products may have left the range.
+_WORST_CONDITION = 1e3  # The normal equations lose about as many digits as this has.
 
 
 def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 0.0) -> Floats:
@@ -83,13 +85,13 @@ def weighted_ridge(X: ArrayLike, y: ArrayLike, weights: ArrayLike, lam: float = 
 def _from_normal_equations(gram: Floats, lam: float) -> Floats | None:
     """The solution from the Gram matrix of [X, y], unless it could be good to under 12 digits."""
     squares = gram.diagonal() + lam
-    if not ((squares > 1e-250) & (squares < 1e250)).all():
+    if not ((squares > 1 / _LARGEST_SQUARE) & (squares < _LARGEST_SQUARE)).all():
         return None
     lengths = np.sqrt(squares[:-1])
     matrix = gram[:-1, :-1] / lengths / lengths[:, None]
     np.fill_diagonal(matrix, 1.0)
     factor, solution, failed = lapack.dposv(matrix, gram[-1, :-1] / lengths)
-    if failed or lapack.dpocon(factor, 1.0)[0] < 1e-3:
+    if failed or lapack.dpocon(factor, 1.0)[0] < 1 / _WORST_CONDITION:
         return None
     return np.asarray(solution / lengths)
 

@@ -174,7 +174,9 @@ def score_rows(
         residual = residual_of(value, fit)
         u = residual * inverse
         slope, curvature = psi(u, code, threshold, tilt), psi_prime(u, code, threshold, tilt)
-        damped = curvature + damping * (irls_weight(u, code, threshold, tilt) - curvature)
+        damped = curvature
+        if damping:  # The weight may take a division.
+            damped += damping * (irls_weight(u, code, threshold, tilt) - curvature)
         limit = where(abs(value) > far, where(value > 0.0, above, below), 0.0)
         linear += weight * where(slope == limit, -slope * fit, slope * residual - limit * value)
         scores += weight * scale_score(u, code, threshold, tilt)

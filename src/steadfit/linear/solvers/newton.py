@@ -18,6 +18,7 @@ from steadfit._base.outliers import EPSILON
 from steadfit.linear.data.rows import Data
 from steadfit.linear.solvers.line_search import Probe, is_acceptable, zoom
 from steadfit.linear.solvers.objective import (
+    ROUNDING_SHARE,
     Hessian,
     Objective,
     Point,
@@ -35,9 +36,12 @@ _RESTART_DAMPING = 1e-4  # A rise starts from here at least, since less changes 
 _DAMPING_RISE = 100
 # A trust region for σ: the factor by which a step may change it, which grows while steps reach it.
 _RADIUS, _WIDEST_RADIUS, _CAUTIOUS_RADIUS = 10.0, 1e4, 2.0
+_AT_RADIUS = 0.99  # A step that goes this share of it has reached it.
 _BFGS_PROGRESS = 10  # An updated Hessian is kept while each step cuts the decrement so many times,
 _BFGS_INSIDE = 1 / 20  # and while this share of the rows is inside, so that it changes smoothly.
 _BFGS_CURVATURE = 1e-6  # An update that saw less of the expected curvature would be singular.
+_PROGRESS = 4  # A few rows' rounding ends the search only once steps gain less than this.
+_SUM_ROUNDING = 16 * EPSILON  # Of a sum taken in lanes, blocks and chunks.
 _STALLED = 1e6  # With no way down, a decrement within this many times its noise is the minimum.
 
 
@@ -91,7 +95,7 @@ class Newton:
             step, sigma = self.step(objective, point, hessian), point.sigma
             decrement = -step.slope / sigma  # About Σw(Δr/σ)² over the rows inside.
             typical, noise = rounding_noise(data, point, step.diagonal)
-            floor = noise if decrement > before / 4 else typical
+            floor = noise if decrement > before / _PROGRESS else typical
             if decrement <= tol * tol * max(point.inside, 1.0) + floor / sigma**2:
                 if decrement >= 0 and step.theta.dot(step.theta) < sigma**2:
                     self.theta, self.sigma = point.theta + step.theta, step.sigma
@@ -144,14 +148,19 @@ class Newton:
             return point, Probe(length, point.cost, slope)
 
         # Each row's cost is rounded as its residual is, times ψ, and then so is their sum.
-        rounding = step.least_scale / 64 * min(objective.loss.threshold, 2.0) * self.data.weight
-        rounding += 16 * EPSILON * abs(start.cost)
+        rounding = (
+            ROUNDING_SHARE
+            * step.least_scale
+            * min(objective.loss.threshold, 2.0)
+            * self.data.weight
+        )
+        rounding += _SUM_ROUNDING * abs(start.cost)
         lighter = max(self._damping / _DAMPING_FALL, _LEAST_DAMPING)
         origin = Probe(0.0, start.cost, step.slope)
         point, whole = visit(1.0, lighter if is_fresh else None)
         if is_acceptable(origin, whole, rounding):
             moved = max(step.sigma / start.sigma, start.sigma / step.sigma)
-            has_reached = moved > 0.99 * self._radius
+            has_reached = moved > _AT_RADIUS * self._radius
             self._radius = min(_RADIUS * self._radius, _WIDEST_RADIUS) if has_reached else _RADIUS
             self._damping = lighter
             return point

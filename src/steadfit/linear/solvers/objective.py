@@ -20,6 +20,8 @@ from steadfit.linear.data.rows import Data, LossSums, Rows
 from steadfit.losses import Loss
 
 _ROUNDING = 4 * EPSILON  # Of a fitted value, as a share of its terms.
+#: The same rounding as a share of `least_scale`, which leaves a wide margin above it.
+ROUNDING_SHARE = 1 / 64
 _FIRST_JITTER = 1e-15  # A few roundings of the diagonal.
 # Conjugate gradients stop at this share of σ, since a narrow threshold needs a truer aim. Newton's
 # next step mends what is left, and rounding allows no less than the second.

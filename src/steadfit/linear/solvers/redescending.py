@@ -9,6 +9,7 @@ from steadfit._base.inputs import Floats
 from steadfit.linear.data.rows import Rows
 from steadfit.linear.solvers.m_scale import m_scale
 from steadfit.linear.solvers.objective import (
+    ROUNDING_SHARE,
     Objective,
     Point,
     evaluate,
@@ -72,7 +73,10 @@ def descend(
         length = _length(step, metric, rows)
         typical, noise = rounding_noise(rows, point, metric.diagonal())
         floor = math.sqrt((noise if length > before / 2 else typical) / rows.weight)
-        if length <= tol * cutoff / BISQUARE_95 + least_cutoff(rows, point.theta) / 64 + floor:
+        if (
+            length
+            <= tol * cutoff / BISQUARE_95 + ROUNDING_SHARE * least_cutoff(rows, point.theta) + floor
+        ):
             return Solution(
                 rows, terms, point.theta + step, point.sigma, loss, None, iteration, True
             )
@@ -89,7 +93,7 @@ def descend(
 def _gram(point: Point) -> Floats:
     assert point.hessian is not None
     diagonal = point.hessian.gram.diagonal()
-    return np.add(point.hessian.gram, np.diag(_RIDGE * diagonal + (diagonal == 0)))
+    return np.asarray(point.hessian.gram + np.diag(_RIDGE * diagonal + (diagonal == 0)))
 
 
 def _length(step: Floats, metric: Floats, rows: Rows) -> float:

@@ -3,11 +3,12 @@
 import math
 
 from steadfit.linear.solvers.newton import Newton, bfgs_update
-from steadfit.linear.solvers.objective import Objective, evaluate
+from steadfit.linear.solvers.objective import ROUNDING_SHARE, Objective, evaluate
 
 _PATIENCE = 60  # Steps. A fit that is going well takes about ten.
 _CONTINUATION = (1e-3, 1e-5, 1e-7, 1e-9, 1e-11)  # Floors for σ, down to near rounding.
 _CONTRACTION = 1.2  # A fixed-point iteration is trusted while each step is so many times shorter.
+_SAFETY = 10  # A gap in σ and an error in θ are of one size only to within this factor.
 _TALL = 1000  # Rows for each term, from which it pays to solve only roughly for an early σ,
 _ROUGH = 1e-3  # to this tolerance at first,
 _FORCING = 1e-2  # and then to this share of the gap that is left.
@@ -79,9 +80,12 @@ def _secant(newton: Newton, objective: Objective, tol: float) -> bool:
         least = data.coordinates.least_scale(newton.theta)
         if gap <= 0 and is_exact(newton):
             return True
-        if accuracy == tol and min(abs(gap), high - low) <= tol * sigma / 10 + least / 64:
+        if (
+            accuracy == tol
+            and min(abs(gap), high - low) <= tol * sigma / _SAFETY + ROUNDING_SHARE * least
+        ):
             return True
-        if accuracy == tol or abs(gap) > 10 * accuracy * sigma:  # Its sign can be believed.
+        if accuracy == tol or abs(gap) > _SAFETY * accuracy * sigma:  # Its sign can be believed.
             low, high = (sigma, high) if gap > 0 else (low, sigma)
         target = sigma + gap
         if last is not None and sigma != last[0]:

@@ -150,7 +150,7 @@ class Path:
             is_solved = True
 
     def _scores(self) -> Floats:
-        return np.multiply(self._weights, self.residuals.clip(-self._delta, self._delta))
+        return np.asarray(self._weights * self.residuals.clip(-self._delta, self._delta))
 
     def _choose(self, terms: Integers) -> None:
         """Take `terms` as the working set."""
