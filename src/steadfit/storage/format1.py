@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from steadfit.frames.masks import written
+from steadfit.storage.fields import Whole
+
 _MODELS = {"HuberRegressor": "huber", "MMRegressor": "mm", "LocalRegressor": "local"}
 #: The settings that format 1 lacks, with the values that give its fits.
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -14,7 +17,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
 def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
     """`manifest` already has its arrays in place."""
     model, fitted = _MODELS[manifest["model"]], manifest["fitted"]
-    names = fitted.get("feature_names_in_")
+    names, encoding = fitted.get("feature_names_in_"), manifest.get("encoding")
     return {
         "written_by": manifest["written_by"],
         "model": model,
@@ -22,7 +25,7 @@ def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
         "features": fitted["n_features_in_"],
         "feature_names": names and names["strings"],
         "fitted": _local(fitted) if model == "local" else _linear(fitted),
-        "encoding": manifest.get("encoding"),
+        "encoding": None if encoding is None else _encoding(encoding),
     }
 
 
@@ -65,3 +68,18 @@ def _local(fitted: dict[str, Any]) -> dict[str, Any]:
         "selection": selection and selection["fields"],
         "mesh": state["mesh"] and state["mesh"]["fields"],
     }
+
+
+def _encoding(saved: dict[str, Any]) -> dict[str, Any]:
+    """There each column was one factor and one term, and an origin was in microseconds."""
+    columns, factors, terms = [], [], []
+    for place, old in enumerate(saved["columns"]):
+        origin, style = Whole(-(2**62)).read(old["origin"], "origin", {}), {"unit": old["unit"]}
+        columns.append(
+            {"name": old["name"], "kind": old["kind"], "origin": 1000 * origin, "style": style}
+        )
+        learnt = {"width": 1, "levels": old["levels"], "lost": [], "constants": []}
+        factors.append({"text": written(old["name"]), **learnt})
+        block = [{"factor": place, "has_baseline": old["has_baseline"]}]
+        terms.append({"factors": [place], "blocks": [block]})
+    return {"target": saved["target"], "columns": columns, "factors": factors, "terms": terms}

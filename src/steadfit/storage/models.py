@@ -92,13 +92,12 @@ def load(path: archive.File) -> Any:
 def read_model(path: archive.File) -> Saved:
     """A file's contents, without scikit-learn."""
     with archive.opened(path) as manifest:
-        is_old = manifest["format"] == 1
-        manifest = format1.migrate(manifest) if is_old else manifest
+        manifest = format1.migrate(manifest) if manifest["format"] == 1 else manifest
         model, saved = _restore(MODELS[manifest["model"]], manifest), manifest.get("encoding")
         if saved is None:
             return Saved(model, None)
         schema = _schema("encoding")
-        saved = schema.SCHEMA.read(schema.from_format_1(saved) if is_old else saved, "encoding", {})
+        saved = schema.SCHEMA.read(saved, "encoding", {})
         encoding = schema.restore(saved, list(model.feature_names_in_))
         return Saved(model, encoding, saved["notes"], saved["left_out"])
 

@@ -9,7 +9,6 @@ from steadfit.frames.bases import MAX_WIDTH
 from steadfit.frames.encoding import KINDS, Column, Encoding, Factor, Term
 from steadfit.frames.expression import parse_expression
 from steadfit.frames.formula import parse_formula
-from steadfit.frames.masks import written
 from steadfit.storage.fields import Array, Flag, ListOf, MapOf, Maybe, Number, Record, Text, Whole
 
 SCHEMA = Record(
@@ -80,21 +79,6 @@ def restore(saved: dict[str, Any], features: list[str]) -> Encoding:
         {column.name: np.empty(0, empty[column.kind]) for column in columns} or {"": []}
     )
     return encoding
-
-
-def from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """There each column was one factor and one term, and an origin was in microseconds."""
-    columns, factors, terms = [], [], []
-    for place, old in enumerate(saved["columns"]):
-        origin, style = Whole(-(2**62)).read(old["origin"], "origin", {}), {"unit": old["unit"]}
-        columns.append(
-            {"name": old["name"], "kind": old["kind"], "origin": 1000 * origin, "style": style}
-        )
-        learnt = {"width": 1, "levels": old["levels"], "lost": [], "constants": []}
-        factors.append({"text": written(old["name"]), **learnt})
-        block = [{"factor": place, "has_baseline": old["has_baseline"]}]
-        terms.append({"factors": [place], "blocks": [block]})
-    return {"target": saved["target"], "columns": columns, "factors": factors, "terms": terms}
 
 
 def _factor(saved: dict[str, Any]) -> Factor:
