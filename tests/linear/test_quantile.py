@@ -250,3 +250,13 @@ def test_what_needs_one_quantile_says_so():
 @parametrize_with_checks([QuantileRegressor()])
 def test_the_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_intervals_cover_when_the_noise_grows_towards_both_ends():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(500):
+        x = rng.normal(size=(200, 1))
+        y = (0.5 + np.abs(x[:, 0])) * (rng.normal(size=200) - ndtri(0.9))
+        summary = QuantileRegressor(quantile=0.9).fit(x, y).summary()
+        covered.append(summary.lower[1] < 0 < summary.upper[1])
+    assert 0.92 <= np.mean(covered) <= 0.98

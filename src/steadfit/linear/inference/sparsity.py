@@ -26,6 +26,8 @@ _DRAWN_IN = 0.4  # What is taken off for each row that the fit passes through by
 
 _SIZE_RANGE = 10.0  # Residuals count in the noise's size up to this factor from the typical one.
 _MANY_ROWS = 20_000  # From here one window is narrow for all rows, unless some have leverage.
+_FEW_ROWS = 6_000  # Up to here rows lean on the average enough for a bend in the noise to matter.
+_PLAIN_BEND = 2.5  # In standard errors.
 _NEGLIGIBLE = 0.1  # Leverage that would lean on the average by less than this is not computed.
 
 
@@ -120,10 +122,31 @@ def _relative_precision(
     logs = np.log(sizes.clip(1 / _SIZE_RANGE, _SIZE_RANGE, out=sizes), out=sizes)
     logs[tied] = 0.0
     logs -= _mean(rows, logs)
-    products = rows.products(rows.weigh(logs))
+    products = rows.products(problem.weights * logs)
     slopes = problem.inverse @ products
     limit, fitted = math.log(_SIZE_RANGE), rows.fitted(-slopes)
+    if rows.weight <= _FEW_ROWS:
+        fitted -= _bends(problem, logs + fitted)
     return np.asarray(np.exp(fitted.clip(-limit, limit, out=fitted), out=fitted))
+
+
+def _bends(problem: Problem, rest: Floats) -> Floats | float:
+    """The part of `rest` that plainly grows with the columns' distances from their means.
+
+    Noise that grows towards both ends of a column has no slope along it.
+    """
+    rows, weights = problem.rows, problem.weights
+    distances = rows.design(slice(None))
+    distances = np.abs(distances - weights @ distances / rows.weight)
+    distances -= weights @ distances / rows.weight
+    weighted = weights * rest
+    products, squares = weighted @ distances, weights @ distances**2
+    noise = (weighted @ rest) / rows.weight
+    is_plain = (products > _PLAIN_BEND * np.sqrt(noise * squares)) & (squares > 1e-9 * rows.weight)
+    if not is_plain.any():
+        return 0.0
+    plain, roots = distances[:, is_plain], np.sqrt(weights)
+    return np.asarray(plain @ np.linalg.lstsq(plain * roots[:, None], rest * roots)[0])
 
 
 def _window(scaled: Floats, weights: Floats | None, reach: float) -> tuple[float, float]:
