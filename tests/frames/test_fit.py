@@ -188,7 +188,7 @@ def test_a_term_is_found_however_it_is_spaced_or_wrapped():
     ("hypothesis", "message"),
     [
         ("rooms", "no term or coefficient 'rooms'"),
-        ("town=Bath", "'town=Bath', and a baseline has none"),
+        ("town=Bath", "'town=Bath' has no coefficient"),
         ("area * age = 0", "not a list of linear restrictions"),
         ("area = area", "must restrict some coefficient"),
         ("__import__('os')", "no term or coefficient"),
@@ -373,3 +373,59 @@ loaded()
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout.splitlines()[-2:] == ["loaded", "loaded formulaic pandas"], done.stderr
+
+
+def test_a_bare_array_is_not_taken_for_transformed_features():
+    frame = homes()
+    with pytest.raises(ValueError, match="not ndarray"):
+        steadfit.fit("price ~ log(area)", frame).predict(frame[["area"]].to_numpy())
+    plain = steadfit.fit("price ~ area", frame)
+    assert (plain.predict(frame[["area"]].to_numpy()) == plain.predict(frame)).all()
+
+
+def test_the_baseline_of_two_numbered_levels_is_not_read_as_an_equation():
+    frame = homes().assign(sex=np.resize([1, 2], 150), treated=np.resize([0, 0, 1], 150))
+    fit = steadfit.fit("price ~ C(sex) + C(treated) + town", frame)
+    with pytest.raises(ValueError, match="'sex=1' has no coefficient"):
+        fit.test("sex=1")
+    assert fit.test("treated=0") == fit.test("treated")
+    assert fit.test(["C(town)", "sex"]) == fit.test("town, sex=2")
+
+
+@pytest.mark.parametrize("settings", [{}, {"model": "quantile", "quantile": [0.3, 0.6]}])
+def test_a_column_called_intercept_is_told_from_the_intercept(settings):
+    fit = steadfit.fit(
+        "price ~ intercept", homes().rename(columns={"age": "intercept"}), **settings
+    )
+    assert fit.summary().names == ["(intercept)", "intercept"] * len(fit.split())
+
+
+def test_single_precision_levels_are_named_as_they_were_typed():
+    frame = homes().assign(dose=np.resize(np.float32([0.1, 0.2, 0.7]), 150))
+    for data in (frame, pl.from_pandas(frame)):
+        fit = steadfit.fit("price ~ C(dose, ref=0.2)", data)
+        assert fit.summary().names == ["intercept", "dose=0.1", "dose=0.7"]
+        assert fit.predict({"dose": [0.1]}) == fit.predict(frame)[0]
+
+
+def test_pandas_periods_and_intervals_are_the_same_in_pyarrow():
+    frame = homes().assign(
+        month=lambda f: f.sold.dt.to_period("M"), band=lambda f: pd.cut(f.age, 3)
+    )
+    one, other = (steadfit.fit("price ~ month + band", d) for d in (frame, pa.table(frame)))
+    assert str(one.summary().to_frame()) == str(other.summary().to_frame())
+
+
+@pytest.mark.parametrize("name", ["मूल्य", "พื้นที่", "a\u0302ge"])
+def test_a_word_with_vowel_marks_needs_no_backticks(name):
+    fit = steadfit.fit(f"price ~ {name} + log({name})", homes().rename(columns={"area": name}))
+    assert fit.summary().names == ["intercept", name, f"log({name})"]
+
+
+@pytest.mark.parametrize(
+    ("term", "ours"),
+    [("I(!n)", "not"), ("I(~n)", "not"), ("I(n %% 2)", "%"), ("as.factor(n)", "C")],
+)
+def test_another_packages_spelling_is_answered_with_ours(term, ours):
+    with pytest.raises(ValueError, match=f"write '{ours}' for"):
+        steadfit.fit(f"price ~ {term}", homes())

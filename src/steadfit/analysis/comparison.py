@@ -13,7 +13,7 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import whole
 from steadfit._base.text import grid, quote
 from steadfit.analysis.fitted import Fit
-from steadfit.frames.encoding import Encoding
+from steadfit.frames.encoding import Encoding, term_names
 from steadfit.registry import entry_of
 
 _STARS = (0.05, 0.01, 0.001)
@@ -137,19 +137,17 @@ def regression_table(
     def label(name: str) -> str:
         return str((labels or {}).get(name, name))
 
-    cells: dict[tuple[str, int], list[tuple[_Cell, _Cell]]] = {}
+    cells: dict[str, list[tuple[_Cell, _Cell]]] = {}
     for place, summary in enumerate(summaries):
         left_out = {name for features in covered.values() for name in features[place]}
-        seen: dict[str, int] = {}  # A column may be called "intercept".
         for name, estimate, stderr, p in zip(
             summary.names, summary.estimate, summary.stderr, summary.p, strict=True
         ):
-            seen[name] = seen.get(name, 0) + 1
             if name not in left_out:
-                row = cells.setdefault((name, seen[name]), [("", "")] * len(columns))
+                row = cells.setdefault(name, [("", "")] * len(columns))
                 row[place] = _estimate(estimate, stderr, p, digits, stars)
     estimates = []
-    for (name, _), row in cells.items():
+    for name, row in cells.items():
         estimates += [[label(name), *(top for top, _ in row)], ["", *(below for _, below in row)]]
 
     facts: list[Sequence[_Cell]] = [
@@ -158,6 +156,7 @@ def regression_table(
         ["Model", *map(_model, columns)],
         ["Errors", *(summary.errors for summary in summaries)],
         ["Rows", *(f"{summary.n_rows:,}" for summary in summaries)],
+        ["Weights", *map(_weights, columns)],
     ]
     for kind in dict.fromkeys(summary.r_squared_name for summary in summaries):
         shares = [s.r_squared if s.r_squared_name == kind else math.nan for s in summaries]
@@ -191,11 +190,18 @@ def _columns(fits: Any) -> list[tuple[str, Fit]]:
     return columns
 
 
+def _weights(fit: Fit) -> str:
+    """Their kind. For counts their sum, which is the number of observations."""
+    known = fit.model._settled()
+    if known.weight_type != "counts":
+        return str(known.weight_type)
+    return "" if known.weight == known.n_rows else f"counts, {known.weight:,.0f} in all"
+
+
 def _features_of(fit: Fit, name: str) -> set[str]:
     encoding = fit.encoding_
     for term in encoding.terms:
-        factors = [encoding.factors[place].expression for place in term.factors]
-        if name in (":".join(f.name for f in factors), ":".join(f.text for f in factors)):
+        if name in term_names([encoding.factors[place] for place in term.factors]):
             return set(encoding.features_of(term))
     return {name} & {"intercept"} if fit.model.fit_intercept else set()
 

@@ -79,7 +79,16 @@ class Fit:
             from steadfit.local.summary import summarise
 
             summary = summarise(self.model, self._at_rows, self.encoding_.target)
+        if self.name != "local" and "intercept" in self.encoding_.features:
+            summary = replace(summary, names=self._apart(summary.names))
         return replace(summary, notes=[*self.notes, *summary.notes])
+
+    def _apart(self, names: list[str]) -> list[str]:
+        """The intercept as "(intercept)", since a column has its name."""
+        terms = len(names) // len(self.split())
+        if not getattr(self.model, "fit_intercept", True):
+            return names
+        return [name if place % terms else "(intercept)" for place, name in enumerate(names)]
 
     def predict(self, new: Any, *, unseen: str = "error") -> Floats:
         """A prediction for each row of a table.
@@ -148,12 +157,12 @@ class Fit:
         interval = self.model.coefficients(_rows_to_ask(encoded), level, method)
         return Interval(*(_spread(encoded, part) for part in interval))
 
-    def test(self, hypothesis: str) -> Any:
+    def test(self, hypothesis: str | Sequence[str]) -> Any:
         """A Wald F test, on the fit's covariance.
 
         Parameters
         ----------
-        hypothesis : str
+        hypothesis : str or list of str
             A term, such as ``"town"``, all of whose coefficients are zero. Or linear restrictions
             on coefficients, such as ``"a = b, 2*c + d = 1"`` or ``"town=Bath = town=York"``.
 
@@ -197,12 +206,12 @@ class Fit:
         """A fit for each of several quantiles, by a suffix such as "_0.1", or itself by ""."""
         if np.ndim(getattr(self.model, "coef_", 0)) < 2:
             return {"": self}
-        fits = {}
+        fits: dict[str, Fit] = {}
         for model in self.model.split():
             model.feature_names_in_ = self.model.feature_names_in_
-            fits[f"_{model.quantile:g}"] = Fit(
-                model, self.encoding_, self.notes, self.left_out, self.training
-            )
+            suffix = f"_{model.quantile:g}"
+            suffix += f"_{len(fits) + 1}" * (suffix in fits)  # One that was given twice.
+            fits[suffix] = Fit(model, self.encoding_, self.notes, self.left_out, self.training)
         return fits
 
     @cached_property
@@ -251,8 +260,10 @@ class Fit:
     def _holds_features(self, new: Any) -> bool:
         """Whether `new` is what `encoding_.transform` or `encoding_.matrix` gave."""
         features = self.encoding_.features
-        if isinstance(new, np.ndarray):
-            return bool(new.shape[1:] == (len(features),))
+        if isinstance(new, np.ndarray):  # Unless it might hold x, where the feature is log(x).
+            names = [column.name for column in self.encoding_.columns]
+            is_clear = names == features or len(names) != len(features)
+            return is_clear and new.shape[1:] == (len(features),)
         if isinstance(new, Columns) or library_of(new) != "polars" or hasattr(new, "collect"):
             return False
         return getattr(new, "columns", ()) == features and all(d.is_float() for d in new.dtypes)

@@ -17,6 +17,11 @@ from steadfit.registry import Entry, entry_named
 
 __all__ = ["Fit", "Plan", "fit", "setting_names"]
 
+_BINARY = (
+    "{} is 0 or 1, and local least squares can leave that range: for probabilities, choose the "
+    "family binomial."
+)
+
 
 def fit(
     formula: str,
@@ -124,7 +129,9 @@ class Plan:
         """Tell a list of columns from a list of labels."""
         is_names = all(isinstance(each, str) and each in table.names for each in self.clusters)
         is_labels = len(self.clusters) > 2 and not is_names and np.ndim(self.clusters[0]) == 0
-        if is_labels and len(self.clusters) == len(table):
+        if is_labels and (
+            len(self.clusters) == len(table) or not isinstance(self.clusters[0], str)
+        ):
             self.clusters = [self.clusters]
 
     def design(self, formula: Formula, table: Columns, styles: Any = None) -> Design:
@@ -142,14 +149,19 @@ class Plan:
         if not (terms or self.coordinates or "covariance" in self.known):
             target = quote(formula.target.name)
             raise InputError(f"{self.entry.title} needs a column to explain {target} with.")
-        return build_design(
+        design = build_design(
             formula._replace(terms=tuple(terms)),
             table,
             weights=self.weights,
+            are_counts=self.settings.get("weight_type") == "counts",
             clusters=self.clusters,
             coordinates=self.coordinates,
             styles=styles,
         )
+        is_unchosen = "family" in self.known and "family" not in self.settings
+        if is_unchosen and ((design.y == 0) | (design.y == 1)).all():
+            design.notes.append(_BINARY.format(quote(formula.target.name)))
+        return design
 
     def fit(self, design: Design) -> Fit:
         """The model, fitted."""

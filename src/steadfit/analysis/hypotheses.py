@@ -10,17 +10,23 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit._base.text import listing, quote
-from steadfit.frames.encoding import Encoding
+from steadfit.frames.encoding import Encoding, term_names
 
 _ARITHMETIC = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])|[-+*/(),=\s]")
 _MOST_REORDERED = 4  # A term of up to this many factors may be named in any order.
 
 
-def restrictions(hypothesis: str, encoding: Encoding, has_intercept: bool) -> tuple[Floats, Floats]:
+def restrictions(hypothesis: Any, encoding: Encoding, has_intercept: bool) -> tuple[Floats, Floats]:
     """R and v, with a column of R for the intercept, if there is one, and for each feature."""
+    if isinstance(hypothesis, list | tuple):
+        hypothesis = ", ".join(map(str, hypothesis))
     if not isinstance(hypothesis, str) or not hypothesis.strip():
         raise InputError('A hypothesis is a term, such as "town", or restrictions such as "a = b".')
     known = _coefficients_by_name(encoding, has_intercept)
+    # A level without a coefficient, such as the baseline, is neither its term nor an equation.
+    for factor in encoding.factors:
+        for level in {*factor.levels, *factor.lost} - {"0"}:  # g=0 says that g has no effect.
+            known.setdefault(f"{factor.expression.name}={level}", [])
     try:
         masked, named = _masked(hypothesis, known)
     except InputError as error:  # poly(x,2) is poly(x, 2).
@@ -46,14 +52,14 @@ def restrictions(hypothesis: str, encoding: Encoding, has_intercept: bool) -> tu
 
 def _coefficients_by_name(encoding: Encoding, has_intercept: bool) -> dict[str, list[int]]:
     """The places of the coefficients that each term's name, and each feature's, stands for."""
-    known = {"intercept": [0], "Intercept": [0]} if has_intercept else {}
+    known = {name: [0] for name in ("Intercept", "(intercept)", "intercept") if has_intercept}
     start = int(has_intercept)
     for term in encoding.terms:
         stop = start + len(encoding.features_of(term))
-        factors = [encoding.factors[place].expression for place in term.factors]
+        factors = [encoding.factors[place] for place in term.factors]
         for order in permutations(factors) if len(factors) <= _MOST_REORDERED else [factors]:
-            known[":".join(factor.name for factor in order)] = list(range(start, stop))
-            known[":".join(factor.text for factor in order)] = list(range(start, stop))
+            for name in term_names(order):
+                known[name] = list(range(start, stop))
         start = stop
     return known | {name: [k] for k, name in enumerate(encoding.features, int(has_intercept))}
 
@@ -72,17 +78,23 @@ def _masked(hypothesis: str, known: dict[str, list[int]]) -> tuple[str, dict[str
         if match := pattern.match(hypothesis, place):
             pieces.append(f" b{place} ")
             named[f"b{place}"] = known[match[2]]
+            if not known[match[2]]:
+                raise InputError(
+                    f"{quote(match[2])} has no coefficient. If it is the baseline, the other "
+                    "levels' coefficients are their differences from it: compare them with 0."
+                )
             is_level = len(known[match[2]]) > 1 and re.match(r"=\S", hypothesis[match.end() :])
             if is_level and not re.match(r"=0(?![\w.])|==", hypothesis[match.end() :]):
-                match = None  # A level without a coefficient, such as the baseline.
+                match = None  # A level that the fit never saw.
         elif match := _ARITHMETIC.match(hypothesis, place):
             pieces.append(match[0])
         if not match:
-            word = re.split(r"\s|,", hypothesis[len(hypothesis[:place].rstrip("=")) :])[0]
-            features = [quote(name) for name, places in known.items() if len(places) == 1]
+            word = re.split(r"\s|,", hypothesis[:place])[-1]
+            word += re.split(r"\s|,", hypothesis[place:])[0]
+            own = {places[0]: quote(name) for name, places in known.items() if len(places) == 1}
             raise InputError(
-                f"The fit has no term or coefficient {quote(word)}, and a baseline has none: it "
-                f"has {listing(features[1:] if 'Intercept' in known else features, 12)}."
+                f"The fit has no term or coefficient {quote(word)}: it has "
+                f"{listing(list(own.values()), 12)}."
             )
         place = match.end()
     return "".join(pieces), named

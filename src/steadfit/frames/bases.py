@@ -5,6 +5,7 @@ shape (width, rows), and leaves the constant to the intercept.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,28 @@ MAX_WIDTH = 500
 
 
 class Memory:
-    """The numbers that a factor's transforms learn in fitting, in the order that they ask."""
+    """The numbers that a factor's transforms learn in fitting, in the order that they ask.
 
-    def __init__(self, saved: Iterable[Iterable[float]] | None = None) -> None:
-        self.is_learning = saved is None
+    In learning, `counts` says how many times each row occurred.
+    """
+
+    def __init__(
+        self, saved: Iterable[Iterable[float]] | None = None, counts: Floats | None = None
+    ) -> None:
+        self.is_learning, self._counts = saved is None, counts
         self.constants = [tuple(each) for each in saved or ()]
         self._asked = 0
 
-    def recall(self, x: Floats, learn: Callable[[Floats], ArrayLike]) -> Floats:
-        """What `learn` gave for the finite values of x in fitting."""
+    def recall(self, x: Floats, learn: Callable[[Floats, Floats], ArrayLike]) -> Floats:
+        """What `learn` gave in fitting, for the finite values of x and their counts."""
         if self.is_learning:
-            finite = x[np.isfinite(x)]
-            if not finite.size:
+            counts = np.ones(np.shape(x)) if self._counts is None else self._counts
+            is_used = np.isfinite(x) & (counts > 0)
+            if not is_used.any():
                 raise InputError("no row has a finite value.")
-            self.constants.append(tuple(np.ravel(learn(finite)).tolist()))
+            if np.shape(x) != is_used.shape:
+                raise InputError("it needs a column.")
+            self.constants.append(tuple(np.ravel(learn(x[is_used], counts[is_used])).tolist()))
         self._asked += 1
         return np.array(self.constants[self._asked - 1])
 
@@ -45,12 +54,18 @@ def number(setting: Any, name: str) -> float:
 
 def center(memory: Memory, x: Floats) -> Floats:
     """x less its mean."""
-    return x - float(memory.recall(x, np.mean)[0])
+    return x - float(memory.recall(x, lambda x, counts: counts @ x / counts.sum())[0])
 
 
 def scale(memory: Memory, x: Floats) -> Floats:
     """x in standard deviations from its mean."""
-    mean, deviation = memory.recall(x, lambda x: (_distinct(x, 2).mean(), x.std(ddof=1)))
+
+    def learn(x: Floats, counts: Floats) -> tuple[float, float]:
+        total = counts.sum()
+        mean = counts @ _distinct(x, 2) / total
+        return mean, np.sqrt(counts @ (x - mean) ** 2 / (total - 1 if total > 1 else total))
+
+    mean, deviation = memory.recall(x, learn)
     return np.asarray((x - mean) / deviation)
 
 
@@ -60,27 +75,30 @@ def polynomial(memory: Memory, x: Floats, degree: Any = 1.0, raw: Any = False) -
     if raw:
         return np.asarray(x ** np.arange(1.0, degree + 1)[:, None])
 
-    def recur(x: Floats, steps: Floats, is_learning: bool) -> Floats:
-        """pₖ₊₁ = ((x − aₖ)pₖ − bₖpₖ₋₁)/bₖ₊₁, where `steps` holds a and b, and p₀ = 1/b₀."""
+    def recur(x: Floats, steps: Floats, counts: Floats | None = None) -> Floats:
+        """pₖ₊₁ = ((x − aₖ)pₖ − bₖpₖ₋₁)/bₖ₊₁, where `steps` holds a and b, and p₀ = 1/b₀.
+
+        Given `counts`, it fills `steps` as it goes.
+        """
         shifts, lengths = steps
         basis = np.zeros((degree + 2, x.size))
         basis[1] = 1 / lengths[0]
         for k in range(degree):
-            if is_learning:
-                shifts[k] = x @ basis[k + 1] ** 2
+            if counts is not None:
+                shifts[k] = (counts * x) @ basis[k + 1] ** 2
             following = (x - shifts[k]) * basis[k + 1] - lengths[k] * basis[k]
-            if is_learning:
-                lengths[k + 1] = np.linalg.norm(following)
+            if counts is not None:
+                lengths[k + 1] = np.sqrt(counts @ following**2)
             basis[k + 2] = following / lengths[k + 1]
         return basis[2:]
 
-    def learn(x: Floats) -> Floats:
-        steps = np.full((2, degree + 1), np.sqrt(x.size))
-        recur(_distinct(x, degree + 1), steps, True)
+    def learn(x: Floats, counts: Floats) -> Floats:
+        steps = np.full((2, degree + 1), np.sqrt(counts.sum()))
+        recur(_distinct(x, degree + 1), steps, counts)
         return steps
 
     x = center(memory, x)
-    return recur(x, memory.recall(x, learn).reshape(2, degree + 1), False)
+    return recur(x, memory.recall(x, learn).reshape(2, degree + 1))
 
 
 def b_spline(
@@ -88,19 +106,21 @@ def b_spline(
 ) -> Floats:
     """R's `bs`. Beyond the rows of the fit, its last pieces go on."""
     degree = _whole(degree, "degree", 1, MAX_DEGREE)
-    breaks = memory.recall(x, lambda x: _breaks(x, df, knots, degree))
+    breaks = memory.recall(x, partial(_breaks, df, knots, degree))
     return np.asarray(_splines(breaks, degree)(x).T[1:])
 
 
 def natural_spline(memory: Memory, x: Floats, df: Any = None, knots: Any = None) -> Floats:
     """R's `ns`: cubic pieces, which go on as straight lines beyond the rows of the fit."""
-    return _natural(x, memory.recall(x, lambda x: _breaks(x, df, knots, 1)))
+    return _natural(x, memory.recall(x, partial(_breaks, df, knots, 1)))
 
 
 def cubic_regression_spline(memory: Memory, x: Floats, df: Any = None) -> Floats:
     """The curves of mgcv's and patsy's `cr`: `df` knots, spread evenly over the distinct x."""
     shares = np.linspace(0, 1, _whole(df, "df", 3, MAX_WIDTH))
-    breaks = memory.recall(x, lambda x: np.quantile(np.unique(_distinct(x, len(shares))), shares))
+    breaks = memory.recall(
+        x, lambda x, _: np.quantile(np.unique(_distinct(x, len(shares))), shares)
+    )
     return _natural(x, breaks)
 
 
@@ -123,19 +143,30 @@ def _splines(breaks: Floats, degree: int) -> Any:
     return BSpline(np.pad(breaks, degree, "edge"), np.eye(len(breaks) + degree - 1), degree)
 
 
-def _breaks(x: Floats, df: Any, knots: Any, least: int) -> Floats:
+def _breaks(df: Any, knots: Any, least: int, x: Floats, counts: Floats) -> Floats:
     """The range of x, with `knots` between, or as many quantiles as `df` asks beyond `least`."""
     low, high = _distinct(x, 2).min(), x.max()
     if knots is None:
         pieces = 1 if df is None else _whole(df, "df", least, MAX_WIDTH) - least + 1
         # Ties put several quantiles on one value, and the curve could break there.
-        return np.unique(np.quantile(x, np.linspace(0, 1, pieces + 1)))
+        return np.unique([low, *_quantiles(x, counts, np.arange(1, pieces) / pieces), high])
     if df is not None:
         raise InputError("give df or knots, not both.")
     inner = [number(knot, "a knot") for knot in (knots if isinstance(knots, tuple) else [knots])]
     if not all(low < knot < high for knot in inner):
         raise InputError(f"the knots must lie between {low:g} and {high:g}.")
     return np.array([low, *sorted(inner), high])
+
+
+def _quantiles(x: Floats, counts: Floats, shares: Floats) -> Floats:
+    """What `np.quantile` would give if each x were repeated by its count."""
+    if (counts == 1).all():
+        return np.quantile(x, shares)
+    order = x.argsort()
+    x, ends = x[order], counts[order].cumsum() / min(counts.min(), 1)
+    part, rank = np.modf(shares * (ends[-1] - 1))
+    below, above = x.take(ends.searchsorted([rank, rank + 1], "right"), mode="clip")
+    return np.asarray(below + part * (above - below))
 
 
 def _distinct(x: Floats, least: int) -> Floats:

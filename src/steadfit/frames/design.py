@@ -9,8 +9,8 @@ import numpy as np
 
 from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats
-from steadfit._base.text import listing, quote
+from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.text import count, listing, quote
 from steadfit.frames.bases import Memory
 from steadfit.frames.coding import code_terms
 from steadfit.frames.columns import Columns, Layout
@@ -49,6 +49,7 @@ def build_design(
     table: Columns,
     *,
     weights: Any = None,
+    are_counts: bool = False,
     clusters: Sequence[Any] = (),
     coordinates: Sequence[str] = (),
     styles: Mapping[str, Mapping[str, str]] | None = None,
@@ -60,6 +61,8 @@ def build_design(
     formula : Formula
     table : Columns
     weights : a column's name or an array, optional
+    are_counts : bool
+        Whether the weights are repeats, which then count in means, polynomials and knots too.
     clusters : list of names or arrays
     coordinates : list of str
         Columns of numbers that become the last features, as they are.
@@ -84,9 +87,15 @@ def build_design(
     columns = {name: _learn_column(name, rows, styles or {}) for name in rows}
     rows.axes = {name: column.axis for name, column in columns.items()}
 
-    y = _target(formula.target, rows, notes)
+    if weight is not None:
+        _check_weights(rows.narrow(weight), rows)
+        notes += _drop_weightless_levels(formula, rows, rows.narrow(weight) > 0)
+        weight = np.array(rows.narrow(weight))
+    counts = weight if are_counts else None
+
+    y = _target(formula.target, rows, Memory(counts=counts), notes)
     expressions = [*formula.factors, *map(Expression.of_column, coordinates)]
-    learnt = [_learn_factor(expression, rows) for expression in expressions]
+    learnt = [_learn_factor(expression, rows, Memory(counts=counts)) for expression in expressions]
     factors = [factor for factor, _ in learnt]
     terms, has_intercept = _terms(formula, factors, len(coordinates))
     needed = [columns[name] for name in used]
@@ -94,7 +103,6 @@ def build_design(
     _check_features(encoding, len(y))
     notes += _notes(encoding)
     X = encoding.fill([values for _, values in learnt], len(y))
-    weight = None if weight is None else _checked_weights(np.array(rows.narrow(weight)), rows)
     codes = {name: rows.narrow(labels).codes for name, labels in groups.items()}
     places = rows.positions, np.flatnonzero(~rows.is_complete)
     return Design(X, y, weight, encoding, codes, *places, table.layout, notes, has_intercept)
@@ -122,8 +130,8 @@ def _learn_column(name: str, rows: CompleteRows, styles: Mapping[str, Mapping[st
     return Column(name, kind, origin, styles.get(name, {}))
 
 
-def _target(target: Expression, rows: CompleteRows, notes: list[str]) -> Floats:
-    values, name = evaluate(target, rows, Memory()), quote(target.name)
+def _target(target: Expression, rows: CompleteRows, memory: Memory, notes: list[str]) -> Floats:
+    values, name = evaluate(target, rows, memory), quote(target.name)
     if target.is_column and rows.kinds[target.name] == "date":
         raise InputError(f"The target {name} holds dates, where numbers are needed.")
     if isinstance(values, Labels):
@@ -142,9 +150,8 @@ def _target(target: Expression, rows: CompleteRows, notes: list[str]) -> Floats:
     return np.array(values[0])
 
 
-def _learn_factor(expression: Expression, rows: CompleteRows) -> tuple[Factor, Any]:
+def _learn_factor(expression: Expression, rows: CompleteRows, memory: Memory) -> tuple[Factor, Any]:
     """The factor, and its values as `Encoding.fill` takes them."""
-    memory = Memory()
     values = evaluate(expression, rows, memory)
     if callable(values):
         return Factor(expression), values
@@ -156,7 +163,7 @@ def _learn_factor(expression: Expression, rows: CompleteRows) -> tuple[Factor, A
     is_used = np.bincount(values.codes, minlength=len(values.levels)) > 0
     levels = tuple(level for level, used in zip(values.levels, is_used, strict=True) if used)
     lost: tuple[str, ...] = ()
-    if rows.gaps and (expression.is_column or expression.is_labelled_column):
+    if rows.lacks_some and (expression.is_column or expression.is_labelled_column):
         whole = to_labels(rows.whole(expression.columns[0]), expression.name)
         codes, known = np.unique(whole.codes[~rows.is_complete]), set(levels)
         lost = tuple(whole.levels[k] for k in codes if k >= 0 and whole.levels[k] not in known)
@@ -174,13 +181,25 @@ def _require_finite(expression: Expression, values: Floats, rows: CompleteRows) 
         )
 
 
-def _checked_weights(weights: Floats, rows: CompleteRows) -> Floats:
+def _check_weights(weights: Floats, rows: CompleteRows) -> None:
     if weights.min() < 0:
         row = rows.layout.row(rows.positions[weights.argmin()])
         raise InputError(f"The weight {weights.min():g} in row {row} is negative.")
     if not weights.any():
         raise InputError("The weight is zero in every complete row.")
-    return weights
+
+
+def _drop_weightless_levels(
+    formula: Formula, rows: CompleteRows, has_weight: Booleans
+) -> list[str]:
+    """Drop the rows of each level that has no weight, lest it become a baseline or be predicted."""
+    is_idle = np.zeros(len(has_weight), np.bool_)
+    for expression in () if has_weight.all() else formula.factors:
+        if isinstance(values := evaluate(expression, rows, Memory()), Labels):
+            is_idle |= ~np.isin(values.codes, values.codes[has_weight])
+    rows.exclude(is_idle)
+    dropped = count(int(is_idle.sum()), "row")
+    return [f"Dropped {dropped} of a category whose weight is zero."] if is_idle.any() else []
 
 
 def _terms(formula: Formula, factors: list[Factor], extra: int) -> tuple[list[Term], bool]:
@@ -248,7 +267,7 @@ def _notes(encoding: Encoding) -> list[str]:
         name, levels = quote(factor.expression.name), factor.levels
         if factor.lost:
             lost = listing([quote(level) for level in factor.lost])
-            notes.append(f"In {name}, only incomplete rows have {lost}, so the fit lacks that.")
+            notes.append(f"In {name}, only dropped rows have {lost}, so the fit lacks that.")
         if not levels:
             continue
         if ((place, False),) in blocks:

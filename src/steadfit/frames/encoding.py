@@ -229,6 +229,14 @@ class Encoding:
         return fill_matrix(blocks, rows)
 
 
+def term_names(factors: Sequence[Factor]) -> set[str]:
+    """What a user may call a product: as the results have it, as it was typed, or with `C`."""
+    names = [factor.expression.name for factor in factors]
+    texts = [factor.expression.text for factor in factors]
+    with_c = [f"C({name})" if f.levels else name for f, name in zip(factors, names, strict=True)]
+    return set(map(":".join, (names, texts, with_c)))
+
+
 def evaluate(expression: Expression, rows: CompleteRows, memory: Memory) -> Any:
     """`Labels`, floats of shape (width, rows), or a function that gives a plain column's."""
     if expression.is_column and rows.kinds[expression.name] == "number":

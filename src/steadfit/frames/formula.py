@@ -13,6 +13,7 @@ from steadfit.frames.masks import CONSTANTS, Masks
 
 MAX_LENGTH = 100_000  # Characters.
 MAX_PRODUCTS = 100_000  # That the parser forms on the way to the terms: about a second's work.
+_SPELLINGS = {"!": "not", "~": "not", "%%": "%", "as.factor": "C"}
 _EXAMPLE = '"price ~ log(area) + town"'
 
 
@@ -66,6 +67,9 @@ def parse_formula(
         raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
     masks = Masks(names=names)
     left, tilde, right = masks.hide(text).partition("~")
+    if foreign := re.search(r"!(?!=)|%%|\bas\.factor(?=\()|(?<=[(&|])\s*~", right):
+        word = foreign[0].strip()
+        raise InputError(f"In a formula, write {_SPELLINGS[word]!r} for {word!r}: {quote(text)}.")
     if not (left.strip() and tilde and right.strip()) or "~" in right:
         raise InputError(f"A formula has a target, ~ and terms, as in {_EXAMPLE}: {quote(text)}.")
 

@@ -15,7 +15,8 @@ from steadfit._base.errors import InputError
 CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "pi": pi, "np.pi": pi}
 _RESERVED = {*CONSTANTS, "and", "or", "not", "in"}
 
-_WORD = r"[^\W\d][\w.]*"
+# \w lacks the marks that are the vowels of Hindi and Thai, or accents typed apart.
+_WORD = r"[^\W\d][\w.\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u109f\u1780-\u17d3]*"
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _PIECE = re.compile(
     rf"`(?P<quoted>(?:[^`]|``)*)`|Q\(\s*(?P<looked_up>{_STRING})\s*\)|(?P<string>{_STRING})"

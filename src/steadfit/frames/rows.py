@@ -14,7 +14,7 @@ from steadfit.frames.columns import Columns
 from steadfit.frames.functions import Times
 from steadfit.frames.values import Labels, Values, is_missing, take
 
-_HELD = {"number": "numbers", "date": "dates", "duration": "durations", "category": "categories"}
+_HELD = {"number": "numbers", "date": "dates", "duration": "durations"}
 
 
 class CompleteRows(Mapping[str, Any]):
@@ -56,6 +56,16 @@ class CompleteRows(Mapping[str, Any]):
             self.is_complete &= ~gap
         self.positions = np.flatnonzero(self.is_complete) if self.gaps else np.arange(len(table))
 
+    @property
+    def lacks_some(self) -> bool:
+        """Whether any row of the table is left out."""
+        return len(self.positions) < self.layout.rows
+
+    def exclude(self, is_marked: Booleans) -> None:
+        """Count the marked ones of the complete rows as incomplete."""
+        self.is_complete[self.positions[is_marked]] = False
+        self.positions = self.positions[~is_marked]
+
     def __getitem__(self, name: str) -> Any:
         values = self.narrow(self.whole(name))
         is_time = self.kinds[name] in ("date", "duration")
@@ -73,7 +83,7 @@ class CompleteRows(Mapping[str, Any]):
 
     def narrow(self, values: Values) -> Any:
         """Those of a whole column's values that are in the complete rows."""
-        return take(values, self.positions) if self.gaps else values
+        return take(values, self.positions) if self.lacks_some else values
 
     def describe(self, is_marked: Booleans, fault: str) -> str:
         """'2 rows <fault>: rows 3 and 8', for a mark on each complete row."""
@@ -110,8 +120,10 @@ class CompleteRows(Mapping[str, Any]):
             return values
         if is_missing(values).all():  # A column with no values has no type of its own.
             return np.full(self.layout.rows, "NaT", "M8[s]" if kind == "date" else "m8[s]")
+        held = "text" if isinstance(values, Labels) else _HELD[_kind_of(values)]
         raise InputError(
-            f"The column {quote(name)} must hold {_HELD[kind]}, not {_HELD[_kind_of(values)]}."
+            f"The column {quote(name)} must hold {_HELD[kind]}, not {held}: convert it, as "
+            "read_table does."
         )
 
     def _find_gaps(self, called: str, values: Values) -> None:

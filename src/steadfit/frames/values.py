@@ -122,7 +122,11 @@ def label_of(value: Any) -> str:
     if isinstance(value, int):
         return str(value)
     if _is_number(value):
-        return str(int(value)) if float(value).is_integer() else str(value)
+        if float(value).is_integer():
+            return str(int(value))
+        short = f"{float(value):g}"  # Single precision, as in Stata's files, has 0.10000000149.
+        with np.errstate(all="ignore"):
+            return str(float(short)) if float(np.float32(short)) == value else str(value)
     time = as_times(np.fromiter([value], object), "A label")
     if time is not None and time.dtype.kind == "M":
         return str(np.datetime_as_string(time[0], unit="auto"))
@@ -147,6 +151,8 @@ def _plain(column: Any, name: str) -> Any:
             return _times(column, name) if dtype.kind == "M" or hasattr(dtype, "freq") else column
         column, library = getattr(column, "array", column).__arrow_array__(), "pyarrow"
     if library == "pyarrow":
+        if _is_from_pandas(column):
+            return _plain(column.to_pandas(), name)
         if hasattr(column.type, "index_type"):  # A dictionary, whose order Polars would lose.
             return column
         import polars
@@ -163,6 +169,11 @@ def _plain(column: Any, name: str) -> Any:
     return array
 
 
+def _is_from_pandas(array: Any) -> bool:
+    """Whether an Arrow array holds periods or intervals, which it stores as bare numbers."""
+    return str(getattr(array.type, "extension_name", "")).startswith("pandas.")
+
+
 def _factorize(column: Any, name: str) -> tuple[np.ndarray, list[Any], bool]:
     """Each row's place among the distinct values, those values, and whether their order counts."""
     library = library_of(column)
@@ -176,7 +187,12 @@ def _factorize(column: Any, name: str) -> tuple[np.ndarray, list[Any], bool]:
         if library == "pyarrow":
             column = column.combine_chunks() if hasattr(column, "chunks") else column
             codes = column.indices.cast("int64").fill_null(-1).to_numpy()
-            return codes, column.dictionary.to_pylist(), True
+            own = column.dictionary
+            return (
+                codes,
+                own.to_pandas().tolist() if _is_from_pandas(own) else own.to_pylist(),
+                True,
+            )
         return _factorize_polars(column) if library == "polars" else _factorize_array(column)
     except TypeError:
         raise InputError(f"{name} holds neither numbers, dates nor text.") from None
