@@ -376,3 +376,43 @@ def test_tables_from_r_and_lists_with_the_wrong_separator(cli, tmp_path):
     (tmp_path / "r.tsv").write_text('"x"\t"y"\n' + rows)
     assert json.loads(cli("fit r.tsv --y y --json")[0])["coefficients"]["x"] == pytest.approx(3)
     assert "not commas" in cli("fit homes.csv --y price --x area,region", fails=True)[1]
+
+
+@pytest.mark.parametrize(
+    "levels", [["4", "6", "rotary"], ["2", "9", "10"], [str(10**17 + k) for k in range(3)]]
+)
+def test_a_column_in_c_is_read_as_its_levels(cli, levels):
+    homes().assign(kind=np.resize(levels, 90)).to_csv("kinds.csv", index=False)
+    out, _ = cli("fit kinds.csv --formula price~C(kind) --json --out fits.csv --save m.npz")
+    assert json.loads(out)["features"] == [f"kind={level}" for level in levels[1:]]
+    predicted = pd.read_csv(io.StringIO(cli("predict m.npz kinds.csv")[0])).prediction
+    np.testing.assert_allclose(predicted, pd.read_csv("fits.csv").fit)
+
+
+def test_the_bounds_of_a_quantile_model_say_what_they_are(cli):
+    cli("fit homes.csv --y price --x area --model quantile --save m.npz")
+    _, err = cli("predict m.npz homes.csv --interval 0.9")
+    assert "for the fitted quantile itself" in err
+    assert cli("predict m.npz homes.csv --interval 0.9 --kind confidence")[1] == ""
+    _, err = cli("predict m.npz homes.csv --interval 0.9 --kind prediction", fails=True)
+    assert "--quantile 0.05 0.95" in err
+
+
+def test_the_worst_outliers_are_ranked_against_their_own_noise(cli):
+    homes().assign(w=np.where(np.arange(90) == 7, 0.01, 1)).to_csv("w.csv", index=False)
+    line = "fit w.csv --y price --x area --x region --json"
+    for more, rows in (([], [9, 32]), (["--weights", "w"], [32, 9])):
+        assert [row["row"] for row in json.loads(cli(line, *more)[0])["worst_outliers"]] == rows
+
+
+def test_a_quantile_given_twice_is_fitted_twice(cli):
+    out, _ = cli("fit homes.csv --y price --x area --model quantile --quantile .5 .5 --json")
+    first, second = json.loads(out)["coefficients"]["area"]
+    assert first == pytest.approx(second)
+
+
+def test_a_local_fit_of_yes_and_no_points_to_the_binomial_family(cli):
+    homes().assign(sale=np.resize(["Yes", "No", "No"], 90)).to_csv("sales.csv", index=False)
+    line = "fit sales.csv --y sale --x area --model local --span 0.8"
+    assert "family binomial" in cli(line)[1]
+    assert "family binomial" not in cli(line, "--family", "gaussian")[1]

@@ -1,6 +1,7 @@
 """Chooses the columns of a file, and reads them for a formula."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -18,6 +19,7 @@ from steadfit.tables.columns import merge_spellings, only_identifies_rows, read_
 from steadfit.tables.missing import MISSING, without
 
 MAX_CATEGORIES = 1_000
+_EXACT = 2.0**53  # Past this a float merges neighbouring identifiers.
 
 
 class Choice:
@@ -61,6 +63,10 @@ class Choice:
         )
         for name in formula.target.columns:
             self.read(name, "number" if formula.target.is_column else None)
+        others = {name for f in formula.factors if not f.is_labelled_column for name in f.columns}
+        for name in formula.columns:
+            if name not in others and name not in self._read:
+                self._read[name] = self._levels(name)
         return self._read_for(formula)
 
     @property
@@ -74,6 +80,14 @@ class Choice:
     def styles(self) -> dict[str, dict[str, str]]:
         """How the file has each column written."""
         return {name: self._table.style(name) for name in self._read}
+
+    def _levels(self, name: str) -> pl.Series:
+        """A column in `C(...)`: numbers or dates, for their order, unless that loses a level."""
+        with suppress(InputError):  # Such as a word among numbers.
+            values = read_column(self._table, name)
+            if values.dtype != pl.Float64 or not (values.abs() >= _EXACT).any():
+                return values
+        return without(read_column(self._table, name, "category"), MISSING)
 
     def _read_for(self, formula: Formula) -> Formula:
         for name in map(self.read, formula.columns):

@@ -12,6 +12,7 @@ from steadfit.cli.report import Grid
 from steadfit.tables import Table
 
 _WORST = 10
+_BY_TERM = ("span", "bandwidth", "minimum", "median", "maximum", "negative", "positive")  # GWR's.
 
 
 class Results:
@@ -58,15 +59,7 @@ class Results:
         if fit.is_linear:
             answer |= self._linear()
         elif fit.name == "gwr":
-            for key in (
-                "span",
-                "bandwidth",
-                "minimum",
-                "median",
-                "maximum",
-                "negative",
-                "positive",
-            ):
+            for key in _BY_TERM:
                 values = getattr(summary, key)
                 answer[key] = (
                     None if values is None else dict(zip(summary.names, values, strict=True))
@@ -102,7 +95,10 @@ class Results:
     def _worst(self) -> list[dict[str, Any]]:
         rows = np.flatnonzero(self.fit.outliers)
         fitted = self.fit.fitted[rows]
-        order = np.argsort(-np.abs(self.y[rows] - fitted), kind="stable")[:_WORST]
+        sizes, weights = np.abs(self.y[rows] - fitted), self.fit._rows()[2]
+        if weights is not None and getattr(self.fit.model, "weight_type", None) != "counts":
+            sizes *= np.sqrt(weights[rows])  # As they were judged: against each row's own noise.
+        order = np.argsort(-sizes, kind="stable")[:_WORST]
         rows, fitted = rows[order], fitted[order]
         columns: dict[str, Any] = {} if self.ids is None else {"id": self.ids.gather(rows)}
         columns |= {"row": self.table.row_numbers[rows], "value": self.y[rows], "fit": fitted}

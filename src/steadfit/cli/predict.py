@@ -53,17 +53,31 @@ def predict(
         settings = model._settings() | {"span": model.span_}
         warn_if_slow(settings, len(X), len(model.state_.y), X.shape[1], "predict fewer rows")
 
-    # A quantile's bounds are for the quantile itself.
-    kind = kind or ("confidence" if fit.name == "quantile" else "prediction")
+    if fit.name == "quantile" and level is not None:
+        kind = _kind_for_quantiles(kind, level)
+    kind = kind or "prediction"
     results: dict[str, np.ndarray] = {}
     with working("Predicting"):
         for suffix, each in fit.split().items():
             found = (
-                [each.model.predict(X)] if level is None else each.predict_interval(X, level, kind)
+                [each.model.predict(X)]
+                if level is None
+                else each.model.predict_interval(X, level, kind)
             )
             names = (name + suffix for name in ("prediction", "lower", "upper"))
             results |= zip(names, found, strict=False)
     write_rows(table, results, out)
+
+
+def _kind_for_quantiles(kind: str | None, level: float) -> str:
+    """Such a model bounds only its quantiles, which the user must not take for the default."""
+    tail = (1 - level) / 2
+    remedy = f"To bound a new observation, fit with --quantile {tail:g} {1 - tail:g} and predict."
+    if kind == "prediction":
+        raise InputError(f"A quantile model has no --kind prediction. {remedy}")
+    if kind is None:
+        note(f"The bounds are for the fitted quantile itself. {remedy}")
+    return "confidence"
 
 
 def _named_columns(model: Any, encoding: Encoding | None, x: list[str]) -> Encoding | None:
