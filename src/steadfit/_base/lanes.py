@@ -131,6 +131,33 @@ def _is_flat(array: Any) -> bool:
 
 
 @_primitive
+def aligned_zeros(typing: Any, rows: Any, columns: Any) -> Any:
+    """A table of zeros that starts on a cache line. It compiles far sooner than `np.zeros`."""
+    kind = types.Array(types.float64, 2, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+        item = context.get_constant(types.intp, 8)
+        stride = builder.mul(shape[1], item)
+        size = builder.mul(shape[0], stride)
+        memory = context.nrt.meminfo_alloc_aligned(builder, size, 64)
+        data = context.nrt.meminfo_data(builder, memory)
+        cgutils.memset(builder, data, size, 0)
+        table = context.make_array(kind)(context, builder)
+        floats = builder.bitcast(data, table.data.type)
+        context.populate_array(
+            table,
+            data=floats,
+            shape=list(shape),
+            strides=[stride, item],
+            itemsize=item,
+            meminfo=memory,
+        )
+        return table._getvalue()
+
+    return kind(types.intp, types.intp), emit
+
+
+@_primitive
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """The lanes `array.flat[offset : offset + WIDTH]`."""
 

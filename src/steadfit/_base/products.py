@@ -4,7 +4,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, load, spread, store
+from steadfit._base.lanes import WIDTH, aligned_zeros, load, spread, store
 
 #: The product's result is computed in blocks of this many rows and columns, held in registers.
 BLOCK_ROWS, BLOCK_COLUMNS = 4, 3 * WIDTH
@@ -13,9 +13,7 @@ BLOCK_ROWS, BLOCK_COLUMNS = 4, 3 * WIDTH
 @compiled
 def scratch(rows: int, columns: int) -> Floats:
     """Zeros that start on a cache line, so that no load of lanes straddles two."""
-    memory = np.zeros(rows * columns + 8)
-    start = np.int64(8 - np.int64(memory.ctypes.data) // 8 % 8)
-    return memory[start : start + rows * columns].reshape(rows, columns)
+    return aligned_zeros(max(rows, 0), max(columns, 0))  # type: ignore[no-any-return]
 
 
 @inner
@@ -42,6 +40,6 @@ def multiply_add(
         at = i * stride + column
         for s0, s1, s2 in ((a0, a1, a2), (b0, b1, b2), (c0, c1, c2), (d0, d1, d2)):
             store(out, at, load(out, at) + s0)
-            store(out, at + WIDTH, load(out, at + WIDTH) + s1)
-            store(out, at + 2 * WIDTH, load(out, at + 2 * WIDTH) + s2)
+            store(out, at + WIDTH, aligned_zeros, load(out, at + WIDTH) + s1)
+            store(out, at + 2 * WIDTH, aligned_zeros, load(out, at + 2 * WIDTH) + s2)
             at += stride

@@ -34,6 +34,7 @@ from steadfit.local.short_series import LONGEST, USUAL, smooth_short_series
 from steadfit.local.smoother import new_smoother
 
 _CHUNK_ROWS = 10_000  # The rows in a thread's share of many series.
+_FEW_SERIES = 7  # They do not repay compiling the driver for another degree.
 _NO_WEIGHTS = frozen(NO_VALUES)
 
 
@@ -168,7 +169,7 @@ def _smooth_many(
 
     def smooth_chunk(start: int, stop: int) -> None:
         undone = np.arange(start, stop)
-        if span is not None:
+        if span is not None and (settings.degree == 1 or count > _FEW_SERIES):
             how = span, settings.iterations, *_tables(settings.degree)
             undone = undone[: smooth_short_series(*inputs, at, *how, start, stop, out, undone)]
         for number in undone.tolist():
@@ -199,9 +200,9 @@ def _smooth_many(
 
 
 @cache
-def _tables(degree: int) -> tuple[Polynomial, Layout]:
+def _tables(degree: int) -> tuple[Polynomial | None, Layout]:
     terms = polynomial(1, degree)
-    return terms, layout_for(terms, 1, 1)
+    return None if degree == 1 else terms, layout_for(terms, 1, 1)
 
 
 def _as_series(y: Any, rows: int) -> Floats:

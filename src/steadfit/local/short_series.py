@@ -13,9 +13,10 @@ from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH
 from steadfit._base.order import median_of
 from steadfit._base.products import scratch
-from steadfit.local.engines.normal_equations import Layout
+from steadfit.local.engines.normal_equations import BATCH, Layout
 from steadfit.local.engines.polynomial import Polynomial
-from steadfit.local.engines.series import AT, ORIGIN, RADIUS, Workspace, fit_segment, new_workspace
+from steadfit.local.engines.running_sums import STATE_SHAPE
+from steadfit.local.engines.series import AT, BATCHES, ORIGIN, RADIUS, Workspace, fit_segment
 from steadfit.local.engines.windows import CUTS, cut_windows, kth_distance
 from steadfit.local.robustness_rule import GROSS, HUGE, USUAL_ITERATIONS, is_lumpy, reweigh
 from steadfit.local.settings import neighbours_in
@@ -45,7 +46,7 @@ def smooth_short_series(
     at: Floats,
     span: float,
     iterations: int,
-    terms: Polynomial,
+    terms: Polynomial | None,
     layout: Layout,
     start: int,
     stop: int,
@@ -55,15 +56,16 @@ def smooth_short_series(
     """Smooth the series `start:stop`, counted through the groups and within them y's columns.
 
     Group g is the rows `order[bounds[g] : bounds[g + 1]]`, sorted by x with NaN last. `weights` may
-    be empty. `out` is like y, or has a column per series if there are sorted points `at`. Lists the
-    series that are left `undone`, and returns their number.
+    be empty. `out` is like y, or has a column per series if there are sorted points `at`. Without
+    `terms` the fit is a line. Lists the series that are left `undone`, and returns their number.
     """
     columns, room, left = y.shape[1], len(at), 0
     for group in range(start // columns, (stop - 1) // columns + 1):
         room = max(room, min(bounds[group + 1] - bounds[group], LONGEST))
     own, others = scratch(ORIGIN + 1, room), scratch(ORIGIN + 1, room)
-    series, space = scratch(_SPARE + 1, room + WIDTH), new_workspace(terms, layout, room)
-    cuts, fits = np.empty((room // WIDTH + 1, CUTS), np.int64), space.results.values[0, 0]
+    series, sums = scratch(_SPARE + 1, room + WIDTH), scratch(BATCHES * layout.size // BATCH, BATCH)
+    space = Workspace(scratch(1, room), scratch(1, room), scratch(*STATE_SHAPE), sums)
+    cuts, fits = np.empty((room // WIDTH + 1, CUTS), np.int64), space.fits[0]
     for number in range(start, stop):
         group, column = number // columns, number % columns
         rows = order[bounds[group] : bounds[group + 1]]
@@ -71,7 +73,9 @@ def smooth_short_series(
         for i in range(len(at)):
             others[AT, i] = at[i]
         wanted = len(at) or (known if known > count else 0)
-        level = _smooth(own, series, count, others, wanted, span, iterations, cuts, layout, space)
+        level = _smooth(
+            own, series, count, others, wanted, span, iterations, cuts, terms, layout, space
+        )
         if math.isnan(level):
             undone[left], left = number, left + 1
             continue
@@ -121,6 +125,7 @@ def _smooth(
     span: float,
     iterations: int,
     cuts: Integers,
+    terms: Polynomial | None,
     layout: Layout,
     space: Workspace,
 ) -> float:
@@ -128,20 +133,21 @@ def _smooth(
     if not count:
         return math.nan
     x, y, weights = own[AT, :count], series[_Y, :count], series[_FULL_WEIGHT, :count]
-    fits, ranks = space.results.values[0, 0, :count], space.results.rank
+    fits, ranks = space.fits[0, :count], space.ranks[0]
     if iterations == USUAL:
         iterations = 0 if is_lumpy(y) else USUAL_ITERATIONS
     level, typical = _centre(series, count)
-    space.problem.typical[0] = typical
     table, queries, step, least_rank = own, count, 0, 0.0
     while True:
         is_last = step >= iterations
         if is_last and wanted:
             table, queries = others, wanted
-            least_rank = len(space.problem.polynomial.pairs) * wanted * (step > 0)
+            least_rank = (layout.noise - layout.targets) // BATCH * wanted * (step > 0)
         if (is_last and wanted) or not step:
             _place_windows(x, table, queries, span, cuts)
-        if not fit_segment(x, y, weights, table, 0, queries, cuts, layout, _LONGEST_RETRY, space):
+        if not fit_segment(
+            x, y, weights, typical, table, 0, queries, cuts, terms, layout, _LONGEST_RETRY, space
+        ):
             return math.nan
         rank = 0.0
         for i in range(queries):

@@ -8,6 +8,8 @@ an estimate of its own rounding error. A query that fails it is marked for the s
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
@@ -68,6 +70,15 @@ def layout_for(polynomial: Polynomial, targets: int, columns: int) -> Layout:
 
 
 @inner
+def place_of(query: int, layout: Layout) -> int:
+    """Where a query's first sum lies."""
+    batch = np.int64(
+        np.uint64(query) // np.uint64(BATCH)
+    )  # Unsigned, it needs no test of its sign.
+    return query + batch * (layout.size - BATCH)  # type: ignore[return-value]
+
+
+@inner
 def _get(work: Floats, line: int, term: int) -> Lanes:
     return load(work, line * work.shape[1] + term * WIDTH)
 
@@ -94,13 +105,13 @@ def solve_normal_equations(
     terms, readouts, width = len(pairs), values.shape[1], len(ranks)
     extras = len(variances) + len(leverage) + len(penalty) + len(queries.own_weight)
     if terms == 2 and intercept and readouts * len(values) == 1 and not extras:
-        return _solve_lines(
-            sums, layout, queries.flat_below, typical[0], start, stop, values, ranks
+        return solve_lines(
+            sums, layout, queries.flat_below, typical[0], start, stop, values[0], ranks
         )
     work, unsolved = scratch(_GRAM + terms, terms * WIDTH), 0
     floor = _COEFFICIENT_PIVOT if readouts > 1 or len(variances) > 1 else _PIVOT
     for at in range(start, stop, WIDTH):
-        lane, count = (at - start) // BATCH * layout.size + (at - start) % BATCH, stop - at
+        lane, count = place_of(at - start, layout), stop - at
         own_count = min(count, len(queries.own_weight))
         own = load_first(queries.own_weight, at, own_count)
         _evaluate_terms(products, sums, layout, lane, queries.design, at, count, work)
@@ -148,7 +159,7 @@ def solve_normal_equations(
 
 
 @inner
-def _solve_lines(
+def solve_lines(
     sums: Floats,
     layout: Layout,
     flat_below: Floats,
@@ -161,7 +172,7 @@ def _solve_lines(
     """The same steps for the plain fit of a line, which is LOWESS, written out in registers."""
     unsolved = 0
     for at in range(start, stop, WIDTH):
-        lane, count = (at - start) // BATCH * layout.size + (at - start) % BATCH, stop - at
+        lane, count = place_of(at - start, layout), stop - at
         mass, moment = load(sums, lane), load(sums, layout.line + lane)
         square = load(sums, 2 * layout.line + lane)
         gross_mass = abs(mass) + load(sums, layout.noise + lane)

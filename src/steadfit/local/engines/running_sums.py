@@ -12,10 +12,10 @@ front, when its anchor has left it or when most of what it once held has been su
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled, inlined
+from steadfit._base.jit import compiled, inlined, inner
 from steadfit._base.lanes import WIDTH, Lanes, load, load_first, mask_of, spread, store, where
 from steadfit.local.engines.kernels import POWERS, TRICUBE, compact_base, compact_weight, inverse
-from steadfit.local.engines.normal_equations import BATCH, Layout
+from steadfit.local.engines.normal_equations import BATCH, Layout, place_of
 
 _RUNS = 4
 _PANEL = 3 * WIDTH  # So many powers are summed at a time, in registers.
@@ -56,16 +56,36 @@ def gather(
     `state` starts as zeros, and carries the runs on to the next queries.
     """
     degree = layout.targets // (2 * BATCH)
-    for begin in range(start, stop, BATCH):
-        for at in range(begin, min(begin + BATCH, stop), WIDTH):
-            lane, cut = (begin - start) // BATCH * layout.size + at - begin, cuts[at // WIDTH]
-            query, origin = load_first(queries, at, stop - at), load_first(origins, at, stop - at)
-            group = query, origin, inverse(load_first(radius, at, stop - at))
-            store(sums, layout.offsets + lane, query - origin)
-            if kernel == TRICUBE and exponent == degree == 1:
-                _sum_lowess_group(x, y, weights, cut, group, state, sums, lane)
-            else:
-                _sum_group(x, y, weights, cut, group, kernel, exponent, degree, state, sums, lane)
+    if kernel == TRICUBE and exponent == degree == 1:
+        gather_lines(
+            x, y, weights, queries, radius, origins, cuts, layout, state, start, stop, sums
+        )
+        return
+    for at in range(start, stop, WIDTH):
+        group, lane = _start_group(queries, radius, origins, layout, start, at, stop, sums)
+        cut = cuts[at // WIDTH]
+        _sum_group(x, y, weights, cut, group, kernel, exponent, degree, state, sums, lane)
+
+
+@inner
+def gather_lines(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    queries: Floats,
+    radius: Floats,
+    origins: Floats,
+    cuts: Integers,
+    layout: Layout,
+    state: Floats,
+    start: int,
+    stop: int,
+    sums: Floats,
+) -> None:
+    """`gather` for LOWESS, whose settings are constants with which the compiler unrolls loops."""
+    for at in range(start, stop, WIDTH):
+        group, lane = _start_group(queries, radius, origins, layout, start, at, stop, sums)
+        _sum_group(x, y, weights, cuts[at // WIDTH], group, TRICUBE, 1, 1, state, sums, lane)
 
 
 @inlined
@@ -76,18 +96,21 @@ def forget_runs(state: Floats) -> None:
 
 
 @inlined
-def _sum_lowess_group(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    cut: Integers,
-    group: tuple[Lanes, Lanes, Lanes],
-    state: Floats,
+def _start_group(
+    queries: Floats,
+    radius: Floats,
+    origins: Floats,
+    layout: Layout,
+    start: int,
+    at: int,
+    stop: int,
     sums: Floats,
-    lane: int,
-) -> None:
-    """The usual settings as constants, with which the compiler unrolls the loops."""
-    _sum_group(x, y, weights, cut, group, TRICUBE, 1, 1, state, sums, lane)
+) -> tuple[tuple[Lanes, Lanes, Lanes], int]:
+    """The queries from `at`, their origins and 1/radius, and their place in the sums."""
+    lane = place_of(at - start, layout)
+    query, origin = load_first(queries, at, stop - at), load_first(origins, at, stop - at)
+    store(sums, layout.offsets + lane, query - origin)
+    return (query, origin, inverse(load_first(radius, at, stop - at))), lane
 
 
 @inlined
@@ -104,7 +127,6 @@ def _sum_group(
     sums: Floats,
     lane: int,
 ) -> None:
-    """`group` holds the queries, their origins and 1/radius."""
     query, origin, sharpness = group
     power, work = exponent * POWERS[kernel], state[_RUNS]
     _sum_fringes(x, y, weights, cut, group, kernel, exponent, degree, sums, lane)

@@ -17,17 +17,21 @@ from steadfit.local.engines.normal_equations import (
     BATCH,
     Layout,
     layout_for,
+    solve_lines,
     solve_normal_equations,
 )
 from steadfit.local.engines.polynomial import Polynomial, polynomial
 from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results
-from steadfit.local.engines.running_sums import STATE_SHAPE, forget_runs, gather
+from steadfit.local.engines.running_sums import STATE_SHAPE, forget_runs, gather, gather_lines
 from steadfit.local.engines.windows import CUTS, cut_windows, kth_distance
 
-_BATCHES = 8  # So many batches' sums are solved at a time, while they are in the first-level cache.
+#: So many batches' sums are solved at a time, while they are in the first-level cache.
+BATCHES = 8
 _PIECE = 100 * BATCH  # The most queries in a piece, which is what a thread can take.
 #: The lines of a table of queries. Each query's sums are taken about its origin.
 AT, RADIUS, ORIGIN, FLAT_BELOW = range(4)
+LINE_LAYOUT = layout_for(polynomial(1, 1), 1, 1)
+_ALWAYS_FLAT = 1e100
 
 
 class Windows(NamedTuple):
@@ -37,24 +41,21 @@ class Windows(NamedTuple):
     table: Floats
     cuts: Integers
     segments: Integers  # per piece of a segment: its first query, the end, and its first cut
-    polynomial: Polynomial
-    layout: Layout
 
 
 class Workspace(NamedTuple):
     """The memory that `fit_segment` works in, and leaves its results in."""
 
-    problem: Problem
-    results: Results
+    fits: Floats
+    ranks: Floats
     state: Floats
     sums: Floats
-    whole_window: Integers
 
 
 def nearest_radius(x: Floats, bounds: Integers, at: Floats, at_bounds: Integers, k: int) -> Floats:
     """From each query to the k-th nearest row of its segment, or to the farthest of fewer."""
     radius = np.empty(len(at))
-    _radii(x, bounds, at, at_bounds, k, radius)
+    _radii(np.require(x, None, "CW"), bounds, np.require(at, None, "CW"), at_bounds, k, radius)
     return radius
 
 
@@ -76,13 +77,17 @@ def windows(
     flat_below: Floats,
     degree: int,
 ) -> Windows:
-    """The windows of sorted queries, each in its segment. `flat_below` is as in `Queries`."""
-    pieces = len(bounds) + len(at) // _PIECE
+    """The windows of sorted queries, each in its segment, for a degree of 0 or 1.
+
+    `flat_below` is as in `Queries`.
+    """
+    pieces = len(bounds) + len(at) // _PIECE + 1
     cuts = np.empty((pieces + len(at) // WIDTH, CUTS), np.int64)
     table, segments = np.array([at, radius, at, flat_below]), np.empty((pieces, 3), np.int64)
     count = _cut_segments(x, bounds, at_bounds, table, cuts, segments)
-    terms = polynomial(1, degree)
-    return Windows(x, table, cuts, segments[:count], terms, layout_for(terms, 1, 1))
+    if degree == 0:
+        table[FLAT_BELOW] = _ALWAYS_FLAT
+    return Windows(x, table, cuts, segments[:count])
 
 
 @compiled
@@ -112,32 +117,21 @@ def _cut_segments(
 
 @compiled
 def fit_windows(prepared: Windows, y: Floats, weights: Floats, out: Floats) -> None:
-    """Fill `out` with the fit at each query, or NaN where no row has weight. For degree 0 or 1."""
-    x, table, cuts, segments, terms, layout = prepared
-    space = new_workspace(terms, layout, min(len(out), _PIECE))
+    """Fill `out` with the fit at each query, or NaN where no row has weight."""
+    x, table, cuts, segments = prepared
+    room, layout = min(len(out), _PIECE), LINE_LAYOUT
+    sums = scratch(BATCHES * layout.size // BATCH, BATCH)
+    space = Workspace(scratch(1, room), scratch(1, room), scratch(*STATE_SHAPE), sums)
     for piece in range(len(segments)):
         start, stop, own_cuts = segments[piece, 0], segments[piece, 1], cuts[segments[piece, 2] :]
         low, high, typical = own_cuts[0, 0], own_cuts[(stop - start - 1) // WIDTH, CUTS - 1], 0.0
         for i in range(low, high, 1 + (high - low) // BATCH):
             typical += abs(y[i]) / min(high - low, BATCH)
-        space.problem.typical[0] = typical
-        fit_segment(x, y, weights, table, start, stop, own_cuts, layout, len(x), space)
-        fits, rank = space.results.values[0, 0], space.results.rank
+        fit_segment(
+            x, y, weights, typical, table, start, stop, own_cuts, None, layout, len(x), space
+        )
         for i in range(stop - start):
-            out[start + i] = fits[i] if rank[i] else np.nan
-
-
-@compiled
-def new_workspace(terms: Polynomial, layout: Layout, queries: int) -> Workspace:
-    """Room for fits at up to so many queries. The caller sets the problem's typical y."""
-    nothing, rank = scratch(0, 0), scratch(1, queries)[0]
-    return Workspace(
-        Problem(terms, TRICUBE, scratch(1, 1)[0], rank[:0], True),
-        Results(np.empty((1, 1, queries)), nothing, rank[:0], rank),
-        scratch(*STATE_SHAPE),
-        scratch(_BATCHES * layout.size // BATCH, BATCH),
-        np.empty((1, CUTS), np.int64),
-    )
+            out[start + i] = space.fits[0, i] if space.ranks[0, i] else np.nan
 
 
 @inner
@@ -145,43 +139,91 @@ def fit_segment(
     x: Floats,
     y: Floats,
     weights: Floats,
+    typical: float,
     table: Floats,
     start: int,
     stop: int,
     cuts: Integers,
+    terms: Polynomial | None,
     layout: Layout,
     longest: int,
     space: Workspace,
 ) -> bool:
     """Fit the table's queries `start:stop`. Returns whether all of them are solved.
 
-    A query whose sums lose too many digits is summed again about its heaviest row, which settles
-    any line, unless its window has more rows than the `longest`.
+    Without `terms` the fit is a line, and nothing more general is compiled. A query whose sums lose
+    too many digits is summed again about its heaviest row, which settles any line, unless its
+    window has more rows than the `longest`.
     """
-    problem, results, state, sums, whole_window = space
     at, radius, origins = table[AT, start:stop], table[RADIUS, start:stop], table[ORIGIN, start:]
-    none, nothing = results.leverage, results.variances
-    flat_below = table[FLAT_BELOW, start:stop] if len(table) > FLAT_BELOW else none
-    queries, unsolved = Queries(nothing, radius, nothing, none, none, nothing, flat_below), 0
-    forget_runs(state)
-    for i in range(0, len(at), _BATCHES * BATCH):
-        j = min(i + _BATCHES * BATCH, len(at))
-        gather(x, y, weights, at, radius, origins, cuts, TRICUBE, 1, layout, state, i, j, sums)
-        unsolved += solve_normal_equations(problem, queries, layout, i, j, sums, sums, results)
+    flat_below = table[FLAT_BELOW, start:stop] if len(table) > FLAT_BELOW else at[:0]
+    unsolved, ranks = 0, space.ranks[0]
+    forget_runs(space.state)
+    for i in range(0, len(at), BATCHES * BATCH):
+        j = min(i + BATCHES * BATCH, len(at))
+        _gather(x, y, weights, at, radius, origins, cuts, terms, layout, i, j, space)
+        unsolved += _solve(terms, layout, flat_below, typical, i, j, space)
     for i in range(len(at) if unsolved else 0):
-        low, high = cuts[i // WIDTH, 0], cuts[i // WIDTH, CUTS - 1]
-        if results.rank[i] == UNSOLVED and 0 < high - low <= longest:
-            for k in range(CUTS):
-                whole_window[0, k] = high if k else low
+        cut = cuts[i // WIDTH :]
+        low, high = cut[0, 0], cut[0, CUTS - 1]
+        if ranks[i] == UNSOLVED and 0 < high - low <= longest:
+            for k in range(1, CUTS):  # From now on, the group's whole window is one fringe.
+                cut[0, k] = high
             origin = x[_heaviest(x, weights, low, high, at[i], radius[i]) :]
-            gather(
-                x, y, weights, at[i:], radius[i:], origin, whole_window, TRICUBE, 1, layout, state,
-                0, 1, sums,
-            )  # fmt: skip
-            j = i + 1
-            unsolved += solve_normal_equations(problem, queries, layout, i, j, sums, sums, results)
-            unsolved -= 1
+            _gather(x, y, weights, at[i:], radius[i:], origin, cut, terms, layout, 0, 1, space)
+            unsolved += _solve(terms, layout, flat_below, typical, i, i + 1, space) - 1
     return unsolved == 0
+
+
+@inner
+def _gather(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    at: Floats,
+    radius: Floats,
+    origins: Floats,
+    cuts: Integers,
+    terms: Polynomial | None,
+    layout: Layout,
+    start: int,
+    stop: int,
+    space: Workspace,
+) -> None:
+    _, _, state, sums = space
+    if terms is None:
+        gather_lines(x, y, weights, at, radius, origins, cuts, layout, state, start, stop, sums)
+    else:
+        gather(
+            x, y, weights, at, radius, origins, cuts, TRICUBE, 1, layout, state, start, stop, sums
+        )
+
+
+@inner
+def _solve(
+    terms: Polynomial | None,
+    layout: Layout,
+    flat_below: Floats,
+    typical: float,
+    start: int,
+    stop: int,
+    space: Workspace,
+) -> int:
+    fits, ranks, state, sums = space
+    if terms is None:
+        return solve_lines(sums, layout, flat_below, typical, start, stop, fits, ranks[0])
+    sizes, none, nothing = state[-1, -1:], flat_below[:0], fits[:0]
+    sizes[0] = typical
+    return solve_normal_equations(
+        Problem(terms, TRICUBE, sizes, none, True),
+        Queries(nothing, none, nothing, none, none, nothing, flat_below),
+        layout,
+        start,
+        stop,
+        sums,
+        sums,
+        Results(fits[None], nothing, none, ranks[0]),
+    )
 
 
 @inner
