@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ENGINE_TESTS := tests/base/test_lanes.py tests/local/test_engines.py tests/linear/test_against_references.py
 
-.PHONY: demo test lint wheel bench docs writeup
+.PHONY: demo test test-generic lint wheel bench docs writeup
 
 demo: .venv/with-study
 	$(BIN)/python examples/boston/study.py
 	$(BIN)/steadfit compare
 
+# The workers would otherwise each compile the same code.
 test: .venv/with-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/steadfit warm
+	$(BIN)/python -m pytest -q --numprocesses=auto --dist=loadfile
+
+# The compiled loops again, with the narrowest lanes and none of this processor's extensions.
+test-generic: .venv/with-test
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q --numprocesses=auto --dist=loadfile $(ENGINE_TESTS)
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

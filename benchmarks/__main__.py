@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import cases as package
 from benchmarks import report
-from benchmarks.harness import Run, Unavailable
+from benchmarks.harness import Run, Unavailable, verdict
 
 
 def all_cases():
@@ -37,7 +37,7 @@ def main():
         print(*(case.name for case in chosen), sep="\n")
         return
 
-    failed = []
+    failed, missed = [], []
     for case in chosen:
         print(case.name, flush=True)
         try:
@@ -50,8 +50,12 @@ def main():
             failed.append(case.name)
             row = {"Met": f"**failed**: {type(error).__name__}"}
         print("    " + " | ".join(f"{column}: {cell}" for column, cell in row.items()), flush=True)
+        if row.get("Met") == verdict(False):
+            missed.append(case.name)
         if not options.check:
             report.record(case, row, cases)
+    if missed:
+        print("Targets missed:", *missed, sep="\n  ")
     if failed:
         sys.exit("Failed:\n  " + "\n  ".join(failed))
 

@@ -31,7 +31,8 @@ def versions():
     if not shutil.which("Rscript"):
         return []
     code = """cat(paste("R", getRversion()), sep = "\\n")
-    for (p in c("MASS", "robustbase")) try(cat(paste(p, packageVersion(p)), sep = "\\n"))"""
+    for (p in c("MASS", "robustbase", "quantreg", "conquer", "mgcv", "KernSmooth"))
+        try(cat(paste(p, packageVersion(p)), sep = "\\n"))"""
     return _evaluate(code).stdout.splitlines()
 
 

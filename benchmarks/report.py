@@ -1,4 +1,7 @@
-"""Keeps each case's latest row in results.json, and writes the tables of docs/performance.md."""
+"""Keeps each case's latest row in results.json, and writes the tables of docs/performance.md.
+
+The page is for users, so it has the measurements and the losses. Targets stay in results.json.
+"""
 
 import json
 import os
@@ -10,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import r
+from benchmarks import CPUINFO, IS_HELD_TO_AVX2, r
 from steadfit._base.threads import thread_count
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -18,7 +21,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PACKAGES = (
     "steadfit numpy scipy numba scikit-learn statsmodels pandas polars matplotlib dask "
-    "fastlowess fastloess kernelsmooth renewable-huber"
+    "fastlowess fastloess kernelsmooth renewable-huber pyfixest skglm mgwr stl-rs"
 )
 
 
@@ -42,12 +45,13 @@ def record(case, row, cases):
         entries[each.name] = {"setup": setups.index(setup), "cells": cells}
     for each, setup, cells in measured:
         mark = f" (set-up {setups.index(setup) + 1})" if len(setups) > 1 else ""
-        tables.setdefault(each.table, []).append({"Work": each.work + mark, **cells})
+        shown = {name: cell for name, cell in cells.items() if name not in ("Target", "Met")}
+        tables.setdefault(each.table, []).append({"Work": each.work + mark, **(shown or cells)})
     tables["setups"] = [{"Set-up": str(i + 1), **setup} for i, setup in enumerate(setups)]
-    tables["misses"] = [
-        {"Table": each.table, "Work": each.work, "Met": cells["Met"]}
+    tables["losses"] = [
+        {"Work": each.work, "Against": cells["Against"], "Result": cells["Result"]}
         for each, _, cells in measured
-        if cells.get("Met", "").startswith("**")
+        if cells.get("Result", "").endswith("as long") and cells.get("Target", "").endswith("fast")
     ]
 
     text = json.dumps({"setups": setups, "rows": entries}, indent=1, ensure_ascii=False)
@@ -66,14 +70,13 @@ def _table(rows):
 
 @cache
 def _setup():
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    model = re.search(r"model name\s*: (.*)", CPUINFO)
     installed = {package.name.replace("_", "-"): package.version for package in distributions()}
     software = [f"Python {platform.python_version()}", *r.versions()]
     software += [f"{name} {installed[name]}" for name in PACKAGES.split() if name in installed]
     return {
         "Hardware": f"{model[1] if model else platform.processor()}, {os.cpu_count()} logical "
         f"cores ({thread_count()} used), {psutil.virtual_memory().total / 2**30:.0f} GiB, "
-        f"{platform.system()} {platform.machine()}",
+        f"{platform.system()} {platform.machine()}" + ", held to AVX2" * IS_HELD_TO_AVX2,
         "Software": ", ".join(software),
     }

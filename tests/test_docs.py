@@ -11,6 +11,7 @@ from pathlib import Path
 import pages
 import pytest
 from pages import PAGES
+from statsmodels.datasets import co2
 
 import steadfit
 from steadfit import estimators
@@ -55,6 +56,8 @@ def test_the_commands_run(tmp_path, monkeypatch):
     homes.drop("price").write_csv("new.csv")
     day, shop = pl.int_range(506).cast(pl.Date), pl.Series(["north", "south"] * 253)
     homes.select(day=day, shop=shop, sold="price").write_csv("sales.csv")
+    pl.DataFrame(steadfit.datasets.load_boston_tracts()).write_csv("tracts.csv")
+    co2.load_pandas().data.to_csv("co2.csv", index_label="date")
     lines = {
         line: None for page in PAGES for block in blocks(page, "sh") for line in block.split("\n")
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,23 @@ THEIR_LOWESS = """
 from statsmodels.nonparametric.smoothers_lowess import lowess
 print(lowess(y, x, return_sorted=False).tolist())
 """
+README = Path(__file__).parents[2] / "README.md"
+FIRST_CALLS = {
+    "`lowess`": "lowess(x, y)",
+    '`lowess(span="auto")` on tied x': 'lowess(x.round(1), y, span="auto")',
+    "`smooth`": "smooth(x, y)",
+    "`smooth` with a span and percentiles": "smooth(x, y, span=0.3, quantile=[0.1, 0.9])",
+    "`stl`": "stl(y, 12, robust=True)",
+    "`lrls`": "lrls(X, X, y, [0.001, 1])",
+    "`huber_path`": "huber_path(X, y, [0.1, 0.01], 1.0)",
+    "clustered `fit` and summary": "fit('y ~ x', dict(x=x, y=y), cluster=x // 0.2).summary()",
+    "`HuberRegressor` fit": "HuberRegressor().fit(X, y)",
+    "`MMRegressor` fit": "MMRegressor().fit(X, y)",
+    "`QuantileRegressor` fit": "QuantileRegressor().fit(X, y)",
+    "`HuberElasticNet` fit": "HuberElasticNet().fit(X, y)",
+    "`LocalRegressor` fit": "LocalRegressor().fit(X, y)",
+    "`GWRegressor` fit": "GWRegressor(coordinates=[0, 1]).fit(np.c_[X, x**2], y)",
+}
 
 
 class Finished(NamedTuple):
@@ -55,10 +73,15 @@ def cases():
     yield Case("commands", "A `lowess` script, 1,000 rows, in a later process", later_process)
     yield Case("memory", "`fit --model huber`, the same CSV, against the script", fit_memory)
     yield Case("start", "`steadfit --help`", help_time)
-    yield Case("start", "First `lowess`, empty cache", first_call, (OUR_LOWESS,))
-    for name in ("HuberRegressor", "MMRegressor", "LocalRegressor"):
-        script = f"import steadfit; steadfit.{name}().fit(X, y)"
-        yield Case("start", f"First `{name}` fit, empty cache", first_call, (script,))
+    for name, call in FIRST_CALLS.items():
+        script = SMALL_DATA + f"import steadfit; steadfit.{call}"
+        yield Case("start", f"First {name}", first_run, (8, sys.executable, "-c", script))
+    example = re.findall(r"```python\n(.*?)```", README.read_text("utf-8"), re.DOTALL)[0]
+    yield Case(
+        "start", "First run of the README's example", first_run, (13, sys.executable, "-c", example)
+    )
+    yield Case("start", "First `steadfit compare`", first_run, (11, STEADFIT, "compare"))
+    yield Case("start", "`steadfit warm`", first_run, (60, STEADFIT, "warm"))
 
 
 def launch(run, *command, **environment):
@@ -122,9 +145,7 @@ def help_time(run):
     return run.limit(min(launch(run, STEADFIT, "--help").seconds for _ in runs), 0.3, "s")
 
 
-def first_call(run, script):
+def first_run(run, limit, *command):
     # A check has no use for the wait, and keeps the usual cache.
     empty = {} if run.check else {"NUMBA_CACHE_DIR": str(run.folder / "cache")}
-    return run.limit(
-        launch(run, sys.executable, "-c", SMALL_DATA + script, **empty).seconds, 10, "s"
-    )
+    return run.limit(launch(run, *command, MPLBACKEND="agg", **empty).seconds, limit, "s")

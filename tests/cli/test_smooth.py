@@ -35,7 +35,7 @@ def smooth(tmp_path, monkeypatch, capsys):
     ("line", "settings"),
     [
         ("--x day", {}),
-        ("--x clock", {}),
+        ("--x clock --plot clock.png", {}),
         ("--x x --weights w --level 0.8", {"weights": TABLE.w, "level": 0.8}),
         ("--x x --robust yes --degree 2", {"robust": True, "degree": 2}),
         ("--x x --robust no --family poisson", {"robust": False, "family": "poisson"}),

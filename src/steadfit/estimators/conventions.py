@@ -17,6 +17,7 @@ from steadfit._base.inputs import (
     require_aligned,
 )
 from steadfit._base.model import Model
+from steadfit._base.partitions import is_dask, paired_predictions
 
 
 class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
@@ -26,6 +27,12 @@ class Regressor(RegressorMixin, BaseEstimator, Model):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The ordinary R² of the predictions for X."""
+        if is_dask(X):  # Computed apart, a shuffled y and its predictions would not pair up.
+            from sklearn.metrics import r2_score
+
+            self._require_fitted()
+            y, fitted, weights = paired_predictions(self, X, y, sample_weight)
+            return float(r2_score(y, fitted, sample_weight=weights))
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
 

@@ -87,7 +87,7 @@ class _ClockLocator(ticker.MaxNLocator):
 
 def _clock_time(days: float, _: int) -> str:
     minutes, seconds = divmod(round(abs(days) * SECONDS_IN_DAY), 60)
-    text = f"{'-' * (days < 0)}{minutes // 60}:{minutes % 60:02}"
+    text = f"{'-' if days < 0 else ''}{minutes // 60}:{minutes % 60:02}"
     return f"{text}:{seconds:02}" if seconds else text
 
 
