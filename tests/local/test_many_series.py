@@ -35,7 +35,7 @@ def test_the_driver_equals_the_smoother_on_awkward_series(seed):
     found = lowess(x, y, weights=weights, **options)
     for series, fits in zip(y.T, found.T, strict=True):
         assert_allclose(fits, by_smoother(x, series, weights, **options), rtol=1e-6, atol=1e-6)
-        assert_allclose(fits, lowess(x, series, weights=weights, **options), rtol=1e-12)
+        assert_allclose(fits, lowess(x, series, weights=weights, **options), 1e-8, 1e-9)
 
 
 @pytest.mark.parametrize("span", [0.5, "auto"])

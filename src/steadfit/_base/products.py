@@ -40,6 +40,6 @@ def multiply_add(
         at = i * stride + column
         for s0, s1, s2 in ((a0, a1, a2), (b0, b1, b2), (c0, c1, c2), (d0, d1, d2)):
             store(out, at, load(out, at) + s0)
-            store(out, at + WIDTH, aligned_zeros, load(out, at + WIDTH) + s1)
-            store(out, at + 2 * WIDTH, aligned_zeros, load(out, at + 2 * WIDTH) + s2)
+            store(out, at + WIDTH, load(out, at + WIDTH) + s1)
+            store(out, at + 2 * WIDTH, load(out, at + 2 * WIDTH) + s2)
             at += stride

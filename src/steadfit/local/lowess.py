@@ -1,5 +1,7 @@
 """LOWESS: local regression on one feature, as a function."""
 
+from __future__ import annotations
+
 import math
 from functools import cache
 from typing import Any, Literal, NamedTuple

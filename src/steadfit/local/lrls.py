@@ -1,5 +1,7 @@
 """Locally reweighted least squares: a Gaussian local fit whose design is the given columns."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
