@@ -450,6 +450,22 @@ def test_an_offices_shorthand_and_numbered_footnotes(read):
     assert read(table) == {"land": list("abcde"), "y": [1.5, None, None, 2.5, 4]}
 
 
+def test_a_code_that_columns_share_is_not_fitted_among_negatives(read):
+    rows = [*zip(SIGNED, RISING, strict=False), (-200, -200), (-200, -200)]
+    table = "T;CO\n" + "".join(f"{a};{b}\n".replace(".", ",") for a, b in rows)
+    with pytest.raises(InputError, match="missing=-200"):
+        read(table, columns=["T"])
+
+
+def test_a_second_table_is_not_joined_to_the_first(read):
+    with pytest.raises(InputError, match=r"'Annual sums' in row 7 .* second table"):
+        read(PLAIN + "\nAnnual sums\n" + PLAIN, columns=["y"])
+
+
+def test_a_zip_of_a_table_and_its_metadata(read):
+    assert read(zipped(**{"gdp.csv": PLAIN, "Metadata_Country.csv": "k\n1\n"})) == VALUES
+
+
 def test_a_body_that_looks_compressed(read):
     assert read("term,y\nx^2,1\nx^3,2\n") == {"term": ["x^2", "x^3"], "y": [1, 2]}
 

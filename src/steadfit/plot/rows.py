@@ -116,7 +116,8 @@ def _label_times(side: Any, axis: Axis) -> None:
     """Show hours on a side that counts days from the axis's origin, or else say that it does."""
     start = axis.values(np.zeros(1))[0] / np.timedelta64(1, "h")
     low, high = start + 24 * side.get_view_interval()
-    hours = MaxNLocator(5, steps=[1, 2, 3, 6, 10], integer=True).tick_values(low, high)
+    locator = MaxNLocator(5, steps=[1, 2, 3, 6, 10], integer=True)
+    hours = np.asarray(locator.tick_values(low, high))
     hours = hours[(low <= hours) & (hours <= high) & (hours % 1 == 0)]
     if len(hours) > 1 and high <= _MOST_HOURS:
         side.set_ticks((hours - start) / 24, [f"{hour:.0f}:00" for hour in hours])

@@ -41,9 +41,9 @@ def without_fill_values(table: Table, name: str, numbers: pl.Series) -> pl.Serie
         return numbers
     found = []
     for value, rows, verdict in _suspects(numbers):
-        where, option = f"{value:.15g} in {count(rows, 'row')} of {quote(name)}", "--missing"
-        option += f" {value:.15g} if it means no value"
-        if verdict == "ask":
+        where = f"{value:.15g} in {count(rows, 'row')} of {quote(name)}"
+        option = f"--missing {value:.15g} if it means no value"
+        if verdict == "ask" or (verdict == "keep" and _is_shared(table, name, value)):
             raise InputError(
                 f"{where} stands apart from the other values: pass {option}, or --keep-codes if "
                 "it is data."
@@ -55,6 +55,11 @@ def without_fill_values(table: Table, name: str, numbers: pl.Series) -> pl.Serie
             table.note(f"Kept {where} as data: pass {option}.")
     table.add_codes(name, found)
     return without_codes(numbers, found)
+
+
+def _is_shared(table: Table, name: str, value: float) -> bool:
+    """Whether another column has the same lowest value, as the file's code would be."""
+    return any(table.numbers(other).min() == value for other in table.names if other != name)
 
 
 def _suspects(numbers: pl.Series) -> Iterator[_Code]:

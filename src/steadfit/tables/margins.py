@@ -11,6 +11,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats
 from steadfit._base.text import listing, quote
 from steadfit.tables.layout import HEAD_ROWS
@@ -37,7 +38,9 @@ def trim_margins(table: Table) -> None:
     _drop(table, tail, "units, or more of the header")
     if len(table) < 3:
         return
-    _drop(table, _repeated_headers(table), "a repeat of the header")
+    repeats = _repeated_headers(table)
+    _refuse_second_table(table, repeats)
+    _drop(table, repeats, "a repeat of the header")
     numeric = [name for name in table.names if _is_numeric(table, name)]
     if numeric:
         _drop(table, _footnotes(table, numeric), "a footnote")
@@ -74,6 +77,18 @@ def _repeated_headers(table: Table) -> list[int]:
         if not is_repeat.any():
             return []
     return is_repeat.arg_true().to_list()
+
+
+def _refuse_second_table(table: Table, repeats: list[int]) -> None:
+    """A header that repeats under a title of its own starts other data, such as yearly sums."""
+    for row in repeats:
+        if 1 < row < len(table) - 1:
+            title, *rest = (table.cells(name)[row - 1] for name in table.names)
+            if all(cell is None for cell in rest) and re.match(r"[^\W\d]\S* ", str(title)):
+                raise InputError(
+                    f"{quote(title)} in row {table.row_numbers[row - 1]} of {table.name} starts a "
+                    "second table: save each by itself, or delete that row to read them as one."
+                )
 
 
 def _footnotes(table: Table, numeric: list[str]) -> list[int]:

@@ -20,6 +20,8 @@ ZIP = b"PK\x03\x04"
 _MODULES = {rb"\x1f\x8b\x08": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ\x00": "lzma"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+# Files that describe the data.
+_ABOUT = re.compile(r"(?i)^metadata|readme|licen[cs]e|\.(?:pdf|md|names)$")
 _PIECE = 1 << 22
 # An unpacked file larger than this waits on disk, so that it takes no more memory than a plain one.
 _IN_MEMORY = 1 << 25
@@ -104,8 +106,9 @@ def _only_table(archive: "ZipFile", name: str, member: str | None) -> tuple[str,
         path = PurePosixPath(file)
         if name_key(member or "") in map(name_key, (file, path.name, path.stem)):
             return file, True
-    tables = [file for file in files if file.lower().endswith(_TABLE_SUFFIXES)] or [
-        file for file in files if not re.search(r"(?i)readme|licen[cs]e|\.(?:pdf|md|names)$", file)
+    data = [file for file in files if not _ABOUT.search(PurePosixPath(file).name)] or files
+    tables = [file for file in data if file.lower().endswith(_TABLE_SUFFIXES)] or [
+        file for file in data if not _ABOUT.search(file)
     ]
     if not tables:
         raise InputError(f"{name} holds no table.")
