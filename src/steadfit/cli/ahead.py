@@ -67,14 +67,24 @@ def compiling_local_fits(features: int) -> Iterator[Callable[[], object]]:
 def _cache_awaits_local_fits() -> bool:
     """Whether the cache lacks them, and could pass them from one process to another."""
     try:
-        from steadfit._base.cache import folders
-    except (ImportError, AttributeError):  # Numba's own cache is in use, and cannot be searched.
-        return False
-    try:
-        is_filled = any(any(folder.glob("local.engines.*.nbc")) for folder in folders())
+        is_filled = any(any(folder.glob("local.engines.*.nbc")) for folder in _folders())
     except OSError:
         return False
-    return not is_filled and any(map(_is_writable, folders()))
+    return not is_filled and any(map(_is_writable, _folders()))
+
+
+def can_cache() -> bool:
+    """Whether compiled code can be kept, as far as can be told."""
+    return not _folders() or any(map(_is_writable, _folders()))
+
+
+def _folders() -> list[Path]:
+    """None, if Numba's own cache is in use: that cannot be searched."""
+    try:
+        from steadfit._base.cache import folders
+    except (ImportError, AttributeError):
+        return []
+    return folders()
 
 
 def _is_writable(folder: Path) -> bool:

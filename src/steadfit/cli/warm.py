@@ -1,55 +1,39 @@
 """`steadfit warm`: fills the compile cache, for an image or a shared install.
 
-Numba compiles on one thread, but processes can fill one cache side by side. Each job makes small
-calls that between them reach every compiled function of its part.
+Each job makes small calls that between them reach every compiled function of its part.
 """
 
 import os
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from multiprocessing import get_context
+from contextlib import ExitStack
 
 import numpy as np
 
 import steadfit
-from steadfit._base.inputs import Floats
+from steadfit._base.errors import InputError
 from steadfit._base.progress import progress
+from steadfit.cli.ahead import can_cache, local_fits, running, sample_table
 from steadfit.cli.console import show
 from steadfit.registry import MODELS
 
 
 def warm() -> None:
-    """Run the jobs on every core."""
-    workers = min(len(JOBS), os.cpu_count() or 1)
-    # A pool's workers say nothing of compiling, since this command already has.
-    with (
-        ProcessPoolExecutor(workers, get_context("spawn"), _silence) as pool,
-        progress("Compiling", len(JOBS)) as advance,
-    ):
-        for job in as_completed(map(pool.submit, JOBS)):
-            job.result()
+    """Run the jobs side by side, each in a process of its own."""
+    if not can_cache():
+        raise InputError("No folder takes compiled code: set NUMBA_CACHE_DIR to one that does.")
+    with ExitStack() as stack, progress("Compiling", len(JOBS)) as advance:
+        is_shared = (os.cpu_count() or 1) > 1
+        waits = [stack.enter_context(running(job)) if is_shared else None for job in JOBS]
+        for job, wait in zip(JOBS, waits, strict=True):
+            if wait is None or wait():  # A job that failed elsewhere says why here.
+                job()
             advance()
     show("Everything is compiled for this machine.")
 
 
-def _silence() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    warnings.simplefilter("ignore")
-
-
-def _table(rows: int, columns: int) -> tuple[Floats, Floats]:
-    """A bent plane with noise and a few gross outliers."""
-    random = np.random.default_rng(0)
-    X = random.uniform(size=(rows, columns))
-    y = np.sin(6 * X[:, 0]) + X[:, -1] + random.normal(0, 0.2, rows)
-    y[::40] += 50
-    return X, y
-
-
 def _curves() -> None:
     for rows in (40, 3000):
-        X, y = _table(rows, 1)
+        X, y = sample_table(rows, 1)
         for x in (X[:, 0], X[:, 0].round(1)):
             steadfit.lowess(x, y)
             steadfit.lowess(x, y, span="auto")
@@ -66,7 +50,7 @@ def _linear_fits() -> None:
     from scipy import sparse
 
     for rows in (60, 30_000):
-        X, y = _table(rows, 3)
+        X, y = sample_table(rows, 3)
         X[:, 1] = np.arange(rows) < 3
         for name in ("huber", "mm", "ols", "quantile"):
             for groups in (None, np.arange(rows) % 20):
@@ -80,11 +64,12 @@ def _linear_fits() -> None:
 
 def _surfaces() -> None:
     local = MODELS["local"].model
-    X, y = _table(300, 3)
+    X, y = sample_table(300, 3)
+    local_fits(3)
     steadfit.lrls(X, X, y, [1e-3, 1.0])
     local(metric="learned", robust_iterations=1).fit(X, y).predict_interval(X, kind="prediction")
     MODELS["gwr"].model(coordinates=[0, 1], multiscale=True).fit(X, y).coefficients()
-    X, y = _table(30_000, 2)
+    X, y = sample_table(30_000, 2)
     local(span=0.5, tolerance=0.1).fit(X, y).predict(X)
     for columns in (X, X[:, :1]):
         local(bandwidth=0.2, kernel="gaussian").fit(columns, y).predict_interval(columns)
@@ -92,12 +77,11 @@ def _surfaces() -> None:
 
 def _paths_and_formulas() -> None:
     for rows, columns in ((100, 3), (30, 60)):
-        X, y = _table(rows, columns)
+        X, y = sample_table(rows, columns)
         MODELS["elasticnet"].model().fit(X, y).summary()
         steadfit.huber_path(X, y, [0.1, 1e-4], 1.0, l1_ratio=0.5)
     steadfit.gradient_descent(X, y, 0.01, 2, 1.0)
     steadfit.huber_loss(y, 1.0)
 
 
-#: The longest first, so that the cores finish together.
 JOBS: tuple[Callable[[], None], ...] = (_curves, _linear_fits, _surfaces, _paths_and_formulas)
