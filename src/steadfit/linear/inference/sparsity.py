@@ -135,9 +135,10 @@ def _bends(problem: Problem, rest: Floats) -> Floats | float:
 
     Noise that grows towards both ends of a column has no slope along it.
     """
-    rows, weights = problem.rows, problem.weights
+    rows, weights = problem.rows, np.ascontiguousarray(problem.weights)  # For BLAS.
     distances = rows.design(slice(None))
-    distances = np.abs(distances - weights @ distances / rows.weight)
+    distances -= problem.total / rows.weight
+    np.abs(distances, out=distances)
     distances -= weights @ distances / rows.weight
     weighted = weights * rest
     products, squares = weighted @ distances, weights @ distances**2
