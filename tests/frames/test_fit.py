@@ -429,3 +429,14 @@ def test_a_word_with_vowel_marks_needs_no_backticks(name):
 def test_another_packages_spelling_is_answered_with_ours(term, ours):
     with pytest.raises(ValueError, match=f"write '{ours}' for"):
         steadfit.fit(f"price ~ {term}", homes())
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/New_York", "+05:30"])
+@pytest.mark.parametrize("start", ["2024-03-01", "2024-03"])
+def test_a_date_in_a_formula_is_meant_in_the_columns_zone(zone, start, tmp_path):
+    time = pd.date_range("2024-02-28", periods=96, freq="h", tz=zone)
+    frame = pd.DataFrame({"time": time, "y": 1.0 * (time >= "2024-03-01")})
+    others = [pa.table(frame), frame.to_dict("list"), frame.set_index("time")]
+    for data in [frame, *others, *([] if zone == "+05:30" else [pl.from_pandas(frame)])]:
+        steadfit.save(steadfit.fit(f"y ~ I(time >= '{start}')", data, model="ols"), tmp_path / "m")
+        assert steadfit.load(tmp_path / "m").predict(frame) == pytest.approx(frame.y, abs=1e-9)

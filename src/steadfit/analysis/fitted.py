@@ -12,7 +12,7 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers, as_floats
 from steadfit._base.interval import Interval, check_request
 from steadfit.analysis.hypotheses import restrictions
-from steadfit.frames.columns import Columns, Layout
+from steadfit.frames.columns import Layout
 from steadfit.frames.design import Design
 from steadfit.frames.encoding import Encoded, Encoding
 from steadfit.frames.values import library_of
@@ -134,8 +134,6 @@ class Fit:
         Interval
             `fit`, `lower`, `upper` and `stderr`, each shaped as `predict`'s result.
         """
-        if not hasattr(self.model, "predict_interval"):
-            raise InputError(f"{self.title} has no intervals.")
         encoded = self._encode(new, unseen)
         interval = self.model.predict_interval(_rows_to_ask(encoded), level, kind, **options)
         return Interval(*(_spread(encoded, part) for part in interval))
@@ -264,7 +262,7 @@ class Fit:
             names = [column.name for column in self.encoding_.columns]
             is_clear = names == features or len(names) != len(features)
             return is_clear and new.shape[1:] == (len(features),)
-        if isinstance(new, Columns) or library_of(new) != "polars" or hasattr(new, "collect"):
+        if library_of(new) != "polars" or hasattr(new, "collect"):
             return False
         return getattr(new, "columns", ()) == features and all(d.is_float() for d in new.dtypes)
 

@@ -71,9 +71,12 @@ class Columns:
         elif self._library == "pyarrow" and hasattr(data, "column_names"):
             keys = data.column_names
         else:
+            kind = type(data).__name__
+            if "dask" in type(data).__module__:
+                kind = f"Dask's {kind}: compute() it, or give its columns to HuberRegressor"
             raise InputError(
                 "The data must be a pandas or Polars data frame, a PyArrow table or a dict of "
-                f"columns, not {type(data).__name__}."
+                f"columns, not {kind}."
             )
         self._data, self.names = data, [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
@@ -146,6 +149,16 @@ class Columns:
     def labels(self, column: Any, role: str = "The array") -> Labels:
         """The column as categories, whatever its type."""
         return to_labels(self.get(column, role), _called(column, role))
+
+    def zone(self, name: str) -> str | None:
+        """The time zone of a column of dates, if it has one."""
+        column = self.get(name)
+        kind = getattr(column, "dtype", getattr(column, "type", None))
+        kind = getattr(kind, "pyarrow_dtype", kind)
+        zone = getattr(kind, "tz", getattr(kind, "time_zone", None))
+        if kind is None or str(kind) == "object":
+            zone = next((cell.tzinfo for cell in column if getattr(cell, "tzinfo", None)), None)
+        return zone and str(zone)
 
     def is_chunked(self, name: str) -> bool:
         """Whether a column is Polars' or PyArrow's, which may hold it in pieces."""

@@ -84,8 +84,10 @@ def build_design(
     rows = CompleteRows(table, _kinds(formula, table, coordinates), more)
     rows.require_some()
     notes = [f"Dropped {rows.dropped()}."] if rows.gaps else []
-    columns = {name: _learn_column(name, rows, styles or {}) for name in rows}
-    rows.axes = {name: column.axis for name, column in columns.items()}
+    columns = {
+        name: _learn_column(name, rows, table, (styles or {}).get(name, {})) for name in rows
+    }
+    rows.axes = {name: (column.axis, column.zone) for name, column in columns.items()}
 
     if weight is not None:
         _check_weights(rows.narrow(weight), rows)
@@ -122,12 +124,13 @@ def _kinds(formula: Formula, table: Columns, coordinates: Sequence[str]) -> dict
     return kinds | dict.fromkeys(coordinates, "number")
 
 
-def _learn_column(name: str, rows: CompleteRows, styles: Mapping[str, Mapping[str, str]]) -> Column:
-    kind = rows.kinds[name]
-    origin = (
-        Axis.of(rows.narrow(rows.whole(name)).min(keepdims=True)).origin if kind == "date" else 0
-    )
-    return Column(name, kind, origin, styles.get(name, {}))
+def _learn_column(
+    name: str, rows: CompleteRows, table: Columns, style: Mapping[str, str]
+) -> Column:
+    if rows.kinds[name] != "date":
+        return Column(name, rows.kinds[name], style=style)
+    origin = Axis.of(rows.narrow(rows.whole(name)).min(keepdims=True)).origin
+    return Column(name, "date", origin, style, table.zone(name))
 
 
 def _target(target: Expression, rows: CompleteRows, memory: Memory, notes: list[str]) -> Floats:

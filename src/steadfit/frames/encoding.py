@@ -42,6 +42,8 @@ class Column(NamedTuple):
     origin: int = 0
     #: How a file had it written, so that the reader takes the next file in the same way.
     style: Mapping[str, str] = {}
+    #: The time zone that its dates had in fitting, in which a formula's dates are meant.
+    zone: str | None = None
 
     @property
     def axis(self) -> Axis:
@@ -193,7 +195,7 @@ class Encoding:
         table = table if isinstance(table, Columns) else Columns(table)
         table.load(table.find(column.name) for column in self.columns)
         rows = CompleteRows(table, {column.name: column.kind for column in self.columns})
-        rows.axes = {column.name: column.axis for column in self.columns}
+        rows.axes = {column.name: (column.axis, column.zone) for column in self.columns}
         values, notes = [], []
         is_served = np.ones(len(rows.positions), np.bool_)
         for factor in self.factors:

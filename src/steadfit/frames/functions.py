@@ -2,9 +2,12 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial, reduce
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -22,6 +25,7 @@ class Times(NamedTuple):
 
     values: np.ndarray
     axis: Axis
+    zone: str | None
 
 
 class Function(NamedTuple):
@@ -57,24 +61,41 @@ class Function(NamedTuple):
 
 def as_numbers(operands: list[Any]) -> list[Floats]:
     """Floats for each. Dates share one origin, so that they can be subtracted and compared."""
-    axes = [each.axis for each in operands if isinstance(each, Times) and each.axis.kind == "date"]
+    dates = [each for each in operands if isinstance(each, Times) and each.axis.kind == "date"]
 
     def number(operand: Any) -> Any:
         if isinstance(operand, Times):
-            return (axes[0] if operand.axis.kind == "date" else operand.axis).days(operand.values)
+            return (dates[0] if operand.axis.kind == "date" else operand).axis.days(operand.values)
         if isinstance(operand, Labels):
             return to_numbers(operand, "a column")
         if isinstance(operand, str):
-            try:
-                return axes[0].days(np.array([operand], "M8[us]"))
-            except (IndexError, ValueError):
-                wanted = "a date such as '2025-03-31'" if axes else "a number"
-                raise InputError(f"{quote(operand)} is not {wanted}.") from None
+            if not dates:
+                raise InputError(f"{quote(operand)} is not a number.")
+            return dates[0].axis.days(_instant(operand, dates[0].zone))
         if np.ndim(operand) > 1:
             raise InputError("a polynomial or spline cannot be part of a further calculation.")
         return np.asarray(operand, np.float64)
 
     return list(map(number, operands))
+
+
+def _instant(text: str, zone: str | None) -> np.ndarray:
+    """A date in a formula, in UTC. Unless it has an offset, it is meant in the column's zone."""
+    try:
+        is_period = re.fullmatch(r"\d{4}(-\d\d)?", text)  # A year or a month means its start.
+        time = datetime.fromisoformat(f"{text}-01-01"[:10] if is_period else text)
+    except ValueError:
+        raise InputError(f"{quote(text)} is not a date such as '2025-03-31'.") from None
+    if time.tzinfo is None and zone and zone != "UTC":
+        try:
+            offset = re.fullmatch(r"(?:UTC)?([-+]\d\d:\d\d)", zone)
+            own = datetime.strptime(offset[1], "%z").tzinfo if offset else ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise InputError(
+                f"the zone {quote(zone)} is unknown: end the date with its offset."
+            ) from None
+        time = time.replace(tzinfo=own)
+    return np.array([time.replace(tzinfo=None) - (time.utcoffset() or timedelta())], "M8[us]")
 
 
 def _categorical(memory: Memory, values: Any, ref: Any = None, levels: Any = None) -> Labels:

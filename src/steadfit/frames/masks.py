@@ -35,12 +35,11 @@ def written(name: str) -> str:
 class Masks:
     """The words that stand in for one text's names and strings.
 
-    `find` turns a name as it was typed into the column's own. A reserved word that is among
-    `names` means that column.
+    A reserved word that is among `names` means that column.
     """
 
-    def __init__(self, find: Callable[[str], str] = str, names: Collection[str] = ()) -> None:
-        self._find, self._reserved = find, _RESERVED.difference(names)
+    def __init__(self, names: Collection[str] = ()) -> None:
+        self._reserved = _RESERVED.difference(names)
         self._masks: dict[tuple[str, str], str] = {}
         self.columns: dict[str, str] = {}
         self.strings: dict[str, str] = {}
@@ -72,11 +71,11 @@ class Masks:
             self.strings[mask] = piece[0]
             return mask
         if piece["quoted"] is not None:
-            return self.column(self._find(piece["quoted"].replace("``", "`")))
+            return self.column(piece["quoted"].replace("``", "`"))
         if piece["looked_up"]:
-            return self.column(self._find(unquoted(piece["looked_up"])))
+            return self.column(unquoted(piece["looked_up"]))
         if piece["word"] and not piece["use"] and piece["word"] not in self._reserved:
-            return self.column(self._find(piece["word"]))
+            return self.column(piece["word"])
         if piece["use"]:
             return piece["word"] + piece["use"].strip() if "(" in piece["use"] else piece[0]
         if piece[0] == "#":  # Python would take the rest for a comment.

@@ -38,8 +38,8 @@ class CompleteRows(Mapping[str, Any]):
         self._table, self.layout = table, table.layout
         self._kept: dict[str, Values] = {}
         self.kinds: dict[str, str] = {}
-        #: For the dates and durations. The caller sets them.
-        self.axes: dict[str, Axis] = {}
+        #: The axis and the time zone of the dates and durations. The caller sets them.
+        self.axes: dict[str, tuple[Axis, str | None]] = {}
         #: Which rows lack a value, for each column with a gap.
         self.gaps: dict[str, Booleans] = {}
         for name, kind in kinds.items():
@@ -69,7 +69,7 @@ class CompleteRows(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         values = self.narrow(self.whole(name))
         is_time = self.kinds[name] in ("date", "duration")
-        return Times(np.asarray(values), self.axes[name]) if is_time else values
+        return Times(np.asarray(values), *self.axes[name]) if is_time else values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.kinds)

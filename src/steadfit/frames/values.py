@@ -155,6 +155,8 @@ def _plain(column: Any, name: str) -> Any:
             return _plain(column.to_pandas(), name)
         if hasattr(column.type, "index_type"):  # A dictionary, whose order Polars would lose.
             return column
+        if hasattr(column.type, "tz"):  # Polars refuses a zone such as +05:30.
+            return column.to_numpy(zero_copy_only=False)
         import polars
 
         column, library = polars.Series(column), "polars"

@@ -20,6 +20,7 @@ SCHEMA = Record(
             kind=Text(KINDS),
             origin=Whole(-(2**80), 2**80),  # Day 0 of a date, in nanoseconds since 1970 in UTC.
             style=MapOf(Text()),  # How the file was written: its unit, decimal mark, date order...
+            zone=Maybe(Text()),  # In which a formula's dates are meant. By default, UTC.
         )
     ),
     factors=ListOf(
