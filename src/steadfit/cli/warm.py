@@ -59,7 +59,7 @@ def _linear_fits() -> None:
                 model.predict_interval(X, kind="confidence" if name == "quantile" else "prediction")
             model.diagnostics(X, y)
         for groups in (None, np.arange(rows) % 20):
-            MODELS["huber"].model().fit(sparse.csr_array(X), y, groups=groups).summary()
+            steadfit.HuberRegressor().fit(sparse.csr_array(X), y, groups=groups).summary()
 
 
 def _surfaces() -> None:
