@@ -211,3 +211,22 @@ MONTHS = pd.date_range("2020-01-01", periods=40, freq="MS")
 def test_errors_name_their_cause(y, period, settings, message):
     with pytest.raises(ValueError, match=message):
         stl(y, period, **settings)
+
+
+def test_robustness_goes_on_once_half_of_the_values_are_met():
+    rng, t = np.random.default_rng(0), np.arange(40)
+    y = 10 + 0.05 * t + 3 * np.sin(np.pi * t + 1) + rng.normal(0, 0.5, 40)
+    theirs = STL(y, 2, robust=True).fit()
+    assert np.median(np.abs(theirs.resid)) < 1e-12
+    assert_equal_parts(stl(y, 2, robust=True), theirs, 1e-3)
+
+
+@pytest.mark.parametrize("index", [np.arange(144), 2000 + np.arange(144) / 12])
+def test_an_index_of_numbers_with_gaps_gets_a_note_whose_advice_works(index):
+    whole = pd.Series(series(144, 12), index)
+    gappy = whole.mask(np.arange(144) % 17 == 5)
+    y = gappy.dropna()
+    assert not stl(whole, 12).notes
+    assert not stl(whole[::2], 6).notes
+    assert "dates=y.index" in stl(y, 12).notes[0]
+    assert_allclose(stl(y, 12, dates=y.index).trend, stl(gappy, 12).trend[gappy.notna()])

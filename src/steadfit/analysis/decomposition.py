@@ -160,6 +160,11 @@ def stl(
     if series.dates is not None:
         places, periods = _places(series, periods, notes)
         lines = _on_grid(lines, places)
+    elif series.has_skipping_index:
+        notes.append(
+            "The index skips some numbers, but the rows are taken as consecutive steps. If those "
+            "are missing values, pass dates=y.index."
+        )
     if periods is None:
         raise InputError("Give the period, such as 12 for months: y has no dates to tell it.")
 

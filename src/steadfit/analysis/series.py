@@ -23,6 +23,15 @@ class Series(NamedTuple):
     dates: Any = None  # As their own library holds them.
     dates_name: str | None = None  # None if they are pandas' index, or absent.
 
+    @property
+    def has_skipping_index(self) -> bool:
+        """Whether pandas' index is of numbers that rise with gaps, as after `dropna`."""
+        labels = np.asarray(self.layout.labels if self.layout.library == "pandas" else ())
+        if labels.dtype.kind not in "iuf" or len(labels) < 3:
+            return False
+        steps = np.diff(labels.astype(float))
+        return bool(steps.max() > 1.5 * steps.min() > 0)  # Nearer to two steps than to one.
+
 
 def read_series(y: Any, dates: Any) -> Series:
     """The dates are `dates`, or else a frame's one column of them, or else pandas' index."""

@@ -19,7 +19,7 @@ from steadfit.local.settings import location_and_size
 from steadfit.losses import bisquare
 
 _BLOCK = 1 << 17  # Values in the series that are fitted together, so that they stay in cache.
-_ROUNDING = 1e-14  # A cut-off below this share of y's size is rounding error.
+_ROUNDING = 1e-14  # The least cut-off, as a share of y's size: smaller residuals are rounding.
 _ALL_IN, _ALL_OUT = 0.001, 0.999  # Shares of the cut-off at which STL's weights become 1 and 0.
 
 
@@ -74,7 +74,7 @@ class _Stl:
         trend, seasonal = self._inner_loop(y, np.zeros(y.shape), None)
         weights = None
         for _ in range(self.season.outer):
-            weights = _robustness(y - trend - seasonal, self.present, weights)
+            weights = _robustness(y - trend - seasonal, self.present)
             trend, seasonal = self._inner_loop(y, trend, weights)
         if self.season.is_periodic:
             seasonal = _same_each_cycle(seasonal, self.season.period)
@@ -136,16 +136,14 @@ def _moving_averages(values: Floats, period: int) -> Floats:
     return result
 
 
-def _robustness(residuals: Floats, present: Booleans, last: Floats | None) -> Floats:
-    """Bisquare weights, zero from six median residuals on. An exact fit keeps its `last` ones."""
+def _robustness(residuals: Floats, present: Booleans) -> Floats:
+    """Bisquare weights, zero from six median residuals on."""
     medians = [median_abs(line[held]) for line, held in zip(residuals, present, strict=True)]
     cutoff = 6 * np.array(medians)[:, None]
     shares = np.abs(residuals) / np.maximum(cutoff, _ROUNDING)
     weights: Floats = bisquare(1.0).weight(shares.ravel()).reshape(shares.shape)
     weights[shares <= _ALL_IN] = 1.0
     weights[shares > _ALL_OUT] = 0.0
-    is_exact = cutoff[:, 0] <= _ROUNDING
-    weights[is_exact] = 1.0 if last is None else last[is_exact]
     return weights
 
 
