@@ -30,6 +30,7 @@ def migrate(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _linear(fitted: dict[str, Any]) -> dict[str, Any]:
+    """Its `covariance_` is left behind, since the root implies it."""
     known = fitted["_inference"]["fields"]
     return {
         "title": known["title"],
@@ -40,10 +41,9 @@ def _linear(fitted: dict[str, Any]) -> dict[str, Any]:
         "centre": known["centre"],
         "fit_at_centre": known["level"],
         "scale": fitted["scale_"],
-        "covariance": fitted["covariance_"],
         "covariance_root": known["root"],
         "no_covariance": known["obstacle"],
-        "caution": known["caution"],
+        "notes": [{"text": known["caution"], "terms": [], "rows": []}] if known["caution"] else [],
         "residual_quantiles": known["quantiles"],
         "rank": known["rank"],
         "weight": known["weight"],

@@ -59,9 +59,6 @@ SCHEMA = Record(
     r_squared=Number(finite=False),
     iterations=Whole(),
     converged=Flag(),
-    # Only format 1 has these: what the root implies, and a note.
-    covariance=Maybe(Array(float, "terms", "terms", finite=False)),
-    caution=Maybe(Text()),
 )
 
 
@@ -132,7 +129,7 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         errors=saved["errors"],
         lags=saved["lags"],
         noise=noise,
-        notes=(*notes, Note(saved["caution"])) if saved["caution"] else tuple(notes),
+        notes=tuple(notes),
         weight_type=saved["weight_type"],
         cutoff=saved["outlier_cutoff"],
         r_squared_name=saved["r_squared_name"],
