@@ -9,7 +9,9 @@ from scipy.special import chdtr, chdtri
 from steadfit._base.inputs import Floats
 
 _MOST_ROWS = 20_000  # The centre and the scatter come from at most about this many.
-_STEPS = 8
+_STEPS, _ROUGH_STEPS = 8, 2  # Of concentration. The first two gain most of what there is to gain.
+_LEAST_GAIN = 0.01  # In the log determinant, for each column: the spreads fall by under 0.5%.
+_FARTHEST = 1e100  # In spreads. Its square is finite.
 _RIDGE = 1e-9  # Of the squared spreads, for half of the points that lie on one plane.
 #: The share of normal points that lie within `distance_cutoff`.
 _INSIDE = 0.975
@@ -27,7 +29,7 @@ def spread_columns(X: Any) -> Floats:
     centre = some[(len(some) - 1) // 2] / 2 + some[len(some) // 2] / 2
     spreads = np.sort(np.abs(some - centre), axis=0)[len(some) // 2]
     kept = (spreads > 0) & (np.count_nonzero(np.diff(some, axis=0), axis=0) > 1)
-    return np.asarray(np.clip((X[:, kept] - centre[kept]) / spreads[kept], -1e100, 1e100))
+    return np.asarray(np.clip((X[:, kept] - centre[kept]) / spreads[kept], -_FARTHEST, _FARTHEST))
 
 
 def distance_cutoff(columns: int) -> float:
@@ -64,13 +66,21 @@ def robust_distances(points: Floats) -> Floats:
     return np.asarray(np.sqrt(_squares(points, some[is_near])[1] * consistency))
 
 
-def _concentrate(points: Floats, squares: Floats) -> tuple[float, Floats]:
+def rough_squares(points: Floats) -> Floats:
+    """Squared distances from the closest half of `points`: good for their order, and cheap."""
+    radii = np.einsum("ij,ij->i", points, points)
+    if not 0 < points.shape[1] < len(points) - 1:
+        return np.asarray(radii)
+    return _concentrate(points, radii, _ROUGH_STEPS)[1]
+
+
+def _concentrate(points: Floats, squares: Floats, steps: int = _STEPS) -> tuple[float, Floats]:
     """Refit to the nearest half until that gains little: the log determinant, and the distances."""
     half, size = (len(points) + points.shape[1] + 1) // 2, np.inf
-    for _ in range(_STEPS):
+    for _ in range(steps):
         before = size
         size, squares = _squares(points, points[squares.argpartition(half - 1)[:half]])
-        if size > before - 0.01 * points.shape[1]:
+        if size > before - _LEAST_GAIN * points.shape[1]:
             break
     return size, squares
 

@@ -1,6 +1,5 @@
 """`steadfit decompose`: a column as trend, season and remainder."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from steadfit._base.text import count, grid, listing
 from steadfit.analysis.decomposition import Decomposition, stl
 from steadfit.cli.console import note, show
 from steadfit.cli.outputs import check_destinations, write_rows
+from steadfit.cli.pictures import save_figure
 from steadfit.cli.report import Grid, Page, Picture, write_report
-from steadfit.storage.atomic import replacing
 from steadfit.tables import Reading, open_table
 from steadfit.tables.columns import read_column
 from steadfit.tables.table import refuse_strays
@@ -54,9 +53,7 @@ def decompose(
     if picture:
         from matplotlib.figure import Figure
 
-        figure = _draw(result, Figure(layout="constrained"))
-        with replacing(picture) as stream:
-            figure.savefig(stream, format=Path(picture).suffix[1:].lower() or "png", dpi=150)
+        save_figure(_draw(result, Figure(layout="constrained")), picture)
         note(f"Drew the parts in {picture}.")
     if report:
         caption = "The values, and the parts that add up to them. Each has its own scale."

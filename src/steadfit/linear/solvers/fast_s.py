@@ -6,8 +6,8 @@ all the rows, and one to the half that lies closest together.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from steadfit._base.distances import rough_squares, spread_columns
 from steadfit._base.inputs import Floats, Integers, frozen
 from steadfit._base.threads import map_chunks
 from steadfit.linear.data.blocks import STRIP
@@ -26,8 +26,6 @@ _CHUNK_PRODUCTS = 1 << 25
 # search's steps stop short of the very least.
 SAMPLED_MARGIN, _MARGIN = 1.1, 1.0001
 _FAR_WEIGHT = 1e-3  # The far rows keep a little weight, because a rare level may have no others.
-_SCATTER_RIDGE = 1e-4  # The closest half may lie in a plane.
-_FARTHEST = 1e100  # Its square is finite.
 _NO_DRAWS = np.empty((0, 0), np.int64)
 
 
@@ -96,26 +94,8 @@ def searched_rows(data: Rows, random: np.random.Generator) -> Rows:
 
 def huber_starts(rows: Rows, Z: Floats) -> list[Floats]:
     """Huber fits to all the rows, and with the far half all but left out."""
-    distances = _distances(np.column_stack([Z, rows.y]))
+    distances = rough_squares(spread_columns(np.column_stack([Z, rows.y])))
     middle = np.partition(distances, rows.count // 2)[rows.count // 2]
     far = _FAR_WEIGHT * (middle + 1) / (distances + 1)
     central = rows.weigh(np.where(distances <= middle, 1.0, far))
     return [rough_fit(rows), rough_fit(rows.subset(slice(None), central))]
-
-
-def _distances(points: Floats) -> Floats:
-    """Squared Mahalanobis distances from the closest half of the rows, found by concentration."""
-    half = len(points) // 2
-    points = points - np.partition(points, half, axis=0)[half]
-    spreads = np.partition(np.abs(points), half, axis=0)[half]
-    points = np.clip(points[:, spreads > 0] / spreads[spreads > 0], -_FARTHEST, _FARTHEST)
-    distances = np.einsum("ij,ij->i", points, points)
-    for _ in range(2 if points.size else 0):
-        near = points[distances.argpartition(half)[: half + 1]]
-        centre = near.mean(axis=0)
-        scatter = (near - centre).T @ (near - centre) / len(near)
-        ridge = np.diag(_SCATTER_RIDGE * (1 + scatter.diagonal()))
-        root = np.linalg.cholesky(scatter + ridge)
-        whitened = solve_triangular(root, (points - centre).T, lower=True, check_finite=False)
-        distances = np.einsum("ji,ji->i", whitened, whitened)
-    return np.asarray(distances)
