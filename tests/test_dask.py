@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from steadfit import HuberRegressor, LocalRegressor, MMRegressor
-from steadfit._base.partitions import paired_predictions
 from steadfit.linear.data import partitioned
 from steadfit.linear.data.sources import as_data
 
@@ -151,8 +150,9 @@ def test_columns_stay_paired_after_a_shuffle(shuffle):
     assert_allclose(both["fit"], model.predict(both[NAMES]))
     residuals = (table["y"] - model.predict(table[NAMES])).compute()
     assert_allclose(np.sort(residuals), np.sort(Y - expected.predict(X)), atol=1e-6)
-    y, fit, _ = paired_predictions(model, table[NAMES], table["y"], None)
-    assert_allclose(np.sort(y - fit), np.sort(residuals))
+    for weights, in_memory in ((None, None), (table["w"], TABLE["w"])):
+        score = model.score(table[NAMES], table["y"], weights)
+        assert score == pytest.approx(expected.score(X, Y, in_memory))
 
 
 def test_and_after_a_shuffle_between_workers(cluster):
@@ -160,6 +160,17 @@ def test_and_after_a_shuffle_between_workers(cluster):
         table = SHUFFLES["merge"](dd.from_pandas(TABLE, 4))
         model = HuberRegressor(covariance=None).fit(table[NAMES], table["y"])
     assert_allclose(model.coef_, HuberRegressor().fit(X, Y).coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("ways", [["firm"], ["firm", "g"]])
+def test_clustered_errors_between_workers_after_a_shuffle(cluster, ways):
+    whole = TABLE.assign(firm=[f"firm {i % 70}" for i in range(6000)])
+    expected = HuberRegressor().fit(X, Y, groups=whole[ways])
+    with Client(cluster):
+        table = dd.from_pandas(whole, 4).sort_values("a")
+        model = HuberRegressor().fit(table[NAMES], table["y"], groups=table[ways])
+    assert_allclose(model.covariance_, expected.covariance_, rtol=1e-6)
+    assert_allclose(model.summary().upper, expected.summary().upper, rtol=1e-6)
 
 
 def test_columns_that_were_shuffled_apart_are_refused_until_they_are_persisted():

@@ -4,6 +4,8 @@ Python holds a loss as a `Loss`. Compiled code gets its three fields, `*loss`, a
 `psi`, `psi_prime` and `irls_weight`, which take one float or SIMD lanes alike.
 """
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

@@ -4,6 +4,8 @@ The rows are laid out once in slabs, each a few SIMD lanes of rows by all the co
 reads each slab once: its residuals, their slopes and its share of the gradient, all from cache.
 """
 
+from __future__ import annotations
+
 import warnings
 
 import numpy as np

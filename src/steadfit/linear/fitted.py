@@ -47,9 +47,11 @@ class FittedLinear(Model):
 
     def __getstate__(self) -> dict[str, Any]:
         # Neither the pending work nor the lazy flags may go: they hold training rows.
-        if self._pending is not None:
-            self._settled()
-        return {name: item for name, item in self.__dict__.items() if name != "_lazy_flags"}
+        state = self.__dict__.copy()
+        state.pop("_lazy_flags", None)
+        if state.get("_pending") is not None:
+            state.update(_inference=self._settled(), _pending=None)
+        return state
 
     @property
     def outliers_(self) -> Any:

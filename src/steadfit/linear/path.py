@@ -1,5 +1,7 @@
 """The Huber loss with the elastic net's penalty, for one α after another."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Weighted ridge regression: by QR, wherever the normal equations would lose digits."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import reduce
