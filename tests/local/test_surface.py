@@ -40,8 +40,8 @@ def test_no_query_is_further_off_than_the_tolerance(shape, features, options):
     assert np.isfinite(read_mesh(model.state_.mesh, model.state_.scaling.points(X), 1)).mean() > 0.3
 
 
-@pytest.mark.parametrize("noise", [0.3, 0.001])
-def test_robustness_passes_and_intervals_keep_the_tolerance(noise):
+@pytest.mark.parametrize(("noise", "share"), [(0.3, 0.9), (0.001, 0.5)])
+def test_robustness_passes_and_intervals_keep_the_tolerance(noise, share):
     X, y, queries = surface("gaussian", 15_000, 2, noise)
     y[::20] += 5
     options = {"span": 0.2, "degree": 2, "robust_iterations": 2}
@@ -53,7 +53,7 @@ def test_robustness_passes_and_intervals_keep_the_tolerance(noise):
         assert np.abs(found.fit - expected.fit).max() <= 0.01 * y.std()
         # The adaptive error also holds the bias, which is a difference of two interpolated fits.
         gaps = np.abs(found.stderr / expected.stderr - 1)
-        assert np.quantile(gaps, 0.5 if method == "adaptive" else 1) <= 0.05
+        assert np.quantile(gaps, 1 if method == "classical" else share) <= 0.05
         assert gaps.any()
 
 

@@ -37,6 +37,7 @@ from steadfit.local.smoother import new_smoother
 
 _CHUNK_ROWS = 10_000  # The rows in a thread's share of many series.
 _FEW_SERIES = 7  # They do not repay compiling the driver for another degree.
+_TIES_REPAY, _TIE_SAMPLE = 400, 50
 _NO_WEIGHTS = frozen(NO_VALUES)
 
 
@@ -98,7 +99,7 @@ def lowess(
     if queries is not None:
         _refuse_infinity(queries, "at")
 
-    if by is None and y.ndim == 1 and (len(x) > LONGEST or fixed_span is None):
+    if by is None and y.ndim == 1 and (fixed_span is None or _is_long(x)):
         return _smooth_one(x, y, precisions, queries, settings, alone=True)
     groups = None if by is None else group_numbers(by, "by", len(x))
     return _smooth_many(x, y, groups, precisions, queries, settings)
@@ -199,6 +200,14 @@ def _smooth_many(
     curves = np.full((len(queries), count), np.nan)
     curves[places] = out
     return curves.reshape(len(queries), *[len(bounds) - 1][: groups is not None], *y.shape[1:])
+
+
+def _is_long(x: Floats) -> bool:
+    """Whether one series repays a smoother, which has threads, and pools ties."""
+    if not _TIES_REPAY < len(x) <= LONGEST:
+        return len(x) > LONGEST
+    sample = x[:: len(x) // _TIE_SAMPLE].tolist()
+    return len(set(sample)) < len(sample)
 
 
 @cache

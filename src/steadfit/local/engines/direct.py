@@ -10,12 +10,12 @@ This is where awkward neighbourhoods get their one definition:
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.lanes import WIDTH
+from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.polynomial import DEGREE, FEATURE, PARENT, Polynomial
 from steadfit.local.engines.problem import Problem, Queries, Results, Training
 from steadfit.local.engines.tree import LEAF
-from steadfit.local.engines.triangle import BLOCK, fold_neighbours, orthogonalise
+from steadfit.local.engines.triangle import BLOCK, STEP, fold_neighbours, orthogonalise
 
 _CHUNK_WORK = 1 << 24  # Multiply-adds in a thread's share, were every row a neighbour,
 _LONGEST_WORK = 1 << 30  # and the most between two chances to see Ctrl-C.
@@ -44,7 +44,11 @@ def fit_direct(
         origins, triangles = _triangles(training, boxes, some, problem, spherical)
         results.put(index, solve_triangles(some, problem, origins, triangles, results))
 
-    map_chunks(fit_chunk, len(queries.radius), max(min(size, _CHUNK_FLOATS // (terms * lines)), 1))
+    map_chunks(
+        fit_chunk,
+        len(queries.radius),
+        max(min(size, _CHUNK_FLOATS // (_in_steps(terms) * lines)), 1),
+    )
 
 
 def _triangles(
@@ -56,7 +60,7 @@ def _triangles(
     own = np.full((count, 1 + targets), -1.0)
     if len(queries.own_weight):
         own[:, 0], own[:, 1:] = queries.own_weight, (queries.own_weight * queries.own_y).T
-    room = len(training.weights) + LEAF + WIDTH
+    room = len(training.weights) + LEAF + STEP
     origins = np.zeros((count, len(design) + targets + 1))
     triangles = np.zeros((count, 1 + bool(len(training.squares)), terms + targets, terms))
     fold_neighbours(
@@ -71,7 +75,7 @@ def _triangles(
         problem.intercept,
         np.empty((2, room)),
         np.empty(room, np.int64),
-        np.empty((terms + targets, BLOCK)),
+        scratch(terms + targets, BLOCK),
         origins,
         triangles,
     )
@@ -91,25 +95,26 @@ def solve_triangles(
 
     # A line holds a term's or a target's column of R and its rows of the ridge. Carried along are
     # its column of the second R, its value at the query and its coefficients about the anchor.
-    depth = terms + len(problem.penalty)
-    fit = depth + terms * (triangles.shape[1] - 1)
+    ridged, squared = len(problem.penalty), terms * (triangles.shape[1] - 1)
+    depth = _in_steps(terms + ridged)
+    fit = depth + _in_steps(squared + 1 + terms) - 1 - terms
     vectors = np.zeros((count, lines, fit + 1 + terms))
     source, quotient, multiple = polynomial.shifts.T
     shifted = np.repeat(np.arange(terms), np.diff(polynomial.starts))
     vectors[:, source, fit + 1 + shifted] = multiple * at_anchor[:, quotient]
     vectors[:, :terms, fit] = at_query
     vectors[:, :, :terms] = triangles[:, 0]
-    if fit > depth:
-        vectors[:, :, depth:fit] = triangles[:, 1]
-    if depth > terms:
+    if squared:
+        vectors[:, :, depth : depth + terms] = triangles[:, 1]
+    if ridged:
         roots = np.sqrt(mass * problem.penalty)[:, None]
-        vectors[:, :, terms:depth] = roots * vectors[:, :, fit + 1 :]
+        vectors[:, :, terms : 2 * terms] = roots * vectors[:, :, fit + 1 :]
     if not problem.intercept:
         vectors[:, 0] = 0.0
 
     degrees = polynomial.products[:terms, DEGREE]
     edges, scales = degrees.searchsorted(np.arange(degrees[-1] + 2)), np.empty((count, terms))
-    threshold = _COLLINEAR if problem.intercept and depth == terms else _ROUNDING
+    threshold = _COLLINEAR if problem.intercept and not ridged else _ROUNDING
     flat = queries.flat_below**2 * mass[:, 0] if len(queries.flat_below) else np.zeros(count)
     orthogonalise(vectors, depth, edges, threshold, flat, scales)
 
@@ -118,9 +123,15 @@ def solve_triangles(
     # Each readout's weights on the rows are this combination of the orthogonal lines.
     readouts = vectors[:, :terms, fit : fit + max(len(wanted.variances), 1)]
     shares = np.where(scales[:, :, None] > 0, readouts * scales[:, :, None], 0.0)
-    variances = np.square(shares.swapaxes(1, 2) @ vectors[:, :terms, depth:fit]).sum(axis=2)
+    variances = np.square(shares.swapaxes(1, 2) @ vectors[:, :terms, depth : depth + squared]).sum(
+        axis=2
+    )
     leverage = (shares[:, :, 0] * readouts[:, :, 0]).sum(axis=1)
     return Results(values.transpose(1, 2, 0), variances.T, leverage, (scales > 0).sum(axis=1))
+
+
+def _in_steps(size: int) -> int:
+    return -(-size // STEP) * STEP
 
 
 def _terms_at(polynomial: Polynomial, offsets: Floats) -> Floats:

@@ -27,6 +27,7 @@ from steadfit.local.engines.tiled import TiledEngine
 
 _SETUP_SECONDS = 1e-3
 _FEW_PAIRS = 1_000_000  # Of queries and rows: tiles have done before a grid is set up.
+_FEW_LEFT = 0.02  # Of the queries: more are unlikely to have only a few rows in their reach.
 _USUAL_NODES = 36
 
 
@@ -85,7 +86,7 @@ class GridEngine(Engine):
             failures = self.fit_from_sums(training, sites, problem, results)
         if failures == len(radius):
             return self._pass_on(training, queries, problem, results, fallback)
-        if failures and not len(queries.own_weight):
+        if 0 < failures <= _FEW_LEFT * len(radius) + BATCH and not len(queries.own_weight):
             failures = self._fit_nearby(training, queries, problem, results, fallback)
         if failures:
             unsolved = results.unsolved()
@@ -138,10 +139,14 @@ class GridEngine(Engine):
                 last[2], other.sites(queries, problem.kernel), problem, results, fallback
             )
         order, points = self._arrange_for(other, queries.points)
-        sites = other.sites(queries.take(order)._replace(points=points), problem.kernel)
-        arranged = results.like(len(order))
-        other.fill(last[2], sites, problem, arranged, fallback)
-        results.put(order, arranged)
+        arranged, copies = queries.take(order)._replace(points=points), None
+        if not own_design and not len(queries.own_weight):  # Tied queries now lie side by side.
+            is_new = np.r_[True, (points[:, 1:] != points[:, :-1]).any(axis=0)]
+            if np.count_nonzero(is_new) < len(is_new) // 2:
+                arranged, copies = arranged.take(np.flatnonzero(is_new)), is_new.cumsum() - 1
+        found = results.like(len(arranged.radius))
+        other.fill(last[2], other.sites(arranged, problem.kernel), problem, found, fallback)
+        results.put(order, found if copies is None else found.take(copies))
 
     def _other(self, kernel: int, own_design: bool) -> Engine:
         if (other := self._by_need.get((kernel, own_design))) is None:

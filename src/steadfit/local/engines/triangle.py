@@ -6,24 +6,30 @@ Rows are folded into the triangle a block at a time, so memory does not grow wit
 
 import math
 
+import numpy as np
+
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
-from steadfit._base.lanes import WIDTH, load, load_first, spread, store, store_first, total, where
+from steadfit._base.lanes import WIDTH, load, spread, store, total, where
 from steadfit.local.engines.kernels import TIE, inverse, reach, squared_arc, weight
 from steadfit.local.engines.polynomial import FEATURE, PARENT
 from steadfit.local.engines.tree import LEAF, leaves_within, squared_distances
 
 BLOCK = 192
+#: Lines are padded with zeros to a multiple of this.
+STEP = 2 * WIDTH
 _LEFT_OVER = 1e-12  # Of a weight that is left out, so small a share is rounding.
 
 
 @inner
-def _dot(lines: Floats, i: int, j: int, start: int, stop: int) -> float:
-    partial, left, right = spread(0.0), i * lines.shape[1], j * lines.shape[1]
-    for at in range(start, stop, WIDTH):
-        count = stop - at
-        partial += load_first(lines, left + at, count) * load_first(lines, right + at, count)
-    return float(total(partial))
+def _dot(lines: Floats, i: int, j: int, size: int) -> float:
+    """Of two lines' first places, rounded up to whole steps."""
+    even = odd = spread(0.0)
+    left, right = i * lines.shape[1], j * lines.shape[1]
+    for at in range(0, size, STEP):
+        even += load(lines, left + at) * load(lines, right + at)
+        odd += load(lines, left + at + WIDTH) * load(lines, right + at + WIDTH)
+    return float(total(even + odd))
 
 
 @inner
@@ -31,8 +37,7 @@ def _add_line(lines: Floats, i: int, share: float, j: int, size: int) -> None:
     """Add a share of line j to line i."""
     left, right = i * lines.shape[1], j * lines.shape[1]
     for at in range(0, size, WIDTH):
-        added = share * load_first(lines, right + at, size - at)
-        store_first(lines, left + at, load_first(lines, left + at, size - at) + added, size - at)
+        store(lines, left + at, load(lines, left + at) + share * load(lines, right + at))
 
 
 @inner
@@ -123,24 +128,48 @@ def fold_neighbours(
             near, rows,
         )  # fmt: skip
         count, heaviest, twin = _keep_weighted(y, weights, squares, count, pooled, near, rows)
-        for i in range(count):
-            origin[-1] += near[0, i] * near[0, i]
+        for i in range(count, count + STEP):
+            near[0, i], near[1, i], rows[i] = 0.0, 0.0, heaviest
+        origin[-1] = _dot(near, 0, 0, count)
         for k in range((columns + len(y)) * (intercept and count > 0)):
             origin[k] = design[k, heaviest] if k < columns else y[k - columns, heaviest]
         for which in range(triangles.shape[1]):
             for start in range(0, count, BLOCK):
                 size = min(BLOCK, count - start)
-                for i in range(size):
-                    row, root = rows[start + i], near[which, start + i]
-                    block[0, i] = root
-                    for k in range(1, terms):
-                        column = products[k, FEATURE]
-                        offset = design[column, row] - origin[column]
-                        block[k, i] = block[products[k, PARENT], i] * offset
+                _design(design, y, products, near[which, start:], rows[start:], size, origin, block)
+                if twin >= 0 and start + size == count:  # The pooled row comes last.
                     for t in range(len(y)):
-                        value = pooled[1 + t] if row == twin else y[t, row]
-                        block[terms + t, i] = root * (value - origin[columns + t])
+                        offset = pooled[1 + t] - origin[columns + t]
+                        block[terms + t, size - 1] = block[0, size - 1] * offset
                 _fold(triangles[at, which], block, size)
+
+
+@inner
+def _design(
+    design: Floats,
+    y: Floats,
+    products: Integers,
+    roots: Floats,
+    rows: Integers,
+    size: int,
+    origin: Floats,
+    block: Floats,
+) -> None:
+    """A root of the weight × each term, then × each target, for some of the neighbours."""
+    terms, padded = len(block) - len(y), (size + STEP - 1) // STEP * STEP
+    for i in range(0, padded, WIDTH):
+        store(block, i, load(roots, i))
+    for k in range(1, len(block)):
+        if k < terms:
+            parent, column = products[k, PARENT], products[k, FEATURE]
+            values = design[column]
+        else:
+            parent, column, values = 0, len(design) + k - terms, y[k - terms]
+        line = block[k]
+        for i in range(padded):
+            line[i] = values[np.uint64(rows[i])]
+        for i in range(0, padded, WIDTH):
+            store(line, i, (load(line, i) - origin[column]) * load(block, parent * BLOCK + i))
 
 
 @inner
@@ -175,19 +204,19 @@ def _keep_weighted(
             kept += mass > 0
     for t in range(len(y)):
         pooled[1 + t] /= -left
-    return kept, heaviest, twin
+    return kept, heaviest, twin if left > _LEFT_OVER * pooled[0] else -1
 
 
 @inner
 def _fold(triangle: Floats, block: Floats, size: int) -> None:
     """Update Rᵀ with the block's first `size` columns, by Householder reflections."""
     for j in range(triangle.shape[1]):
-        top, below = triangle[j, j], _dot(block, j, j, 0, size)
+        top, below = triangle[j, j], _dot(block, j, j, size)
         if below > 0:
             length = -math.copysign(math.sqrt(top * top + below), top)
             triangle[j, j], head = length, top - length
             for k in range(j + 1, len(block)):
-                share = (head * triangle[k, j] + _dot(block, j, k, 0, size)) / length / head
+                share = (head * triangle[k, j] + _dot(block, j, k, size)) / length / head
                 triangle[k, j] += share * head
                 _add_line(block, k, share, j, size)
 
@@ -199,7 +228,8 @@ def orthogonalise(
     """Gram-Schmidt on each query's lines: the terms, whose degrees start at `edges`, and targets.
 
     A line's first `depth` places are its values on the rows. The rest is carried along, and ends
-    with its coefficients. Within a degree, the best determined term goes first. `scales` gets
+    with its coefficients. Both parts are whole steps.
+    Within a degree, the best determined term goes first. `scales` gets
     1/length² for a determined term, and 0 for the others. Those change no fitted value, so as much
     of them is then taken from every line as makes the coefficients of their degree smallest.
     """
@@ -207,12 +237,12 @@ def orthogonalise(
     for at in range(len(vectors)):
         lines, scale = vectors[at], scales[at]
         for k in range(terms):  # A term that waits has the negative of its first squared length.
-            scale[k] = -_dot(lines, k, k, 0, depth)
+            scale[k] = -_dot(lines, k, k, depth)
         for degree in range(len(edges) - 1):
             while True:
                 best, most, length = -1, threshold * threshold, 0.0
                 for k in range(edges[degree], edges[degree + 1]):
-                    left = _dot(lines, k, k, 0, depth)
+                    left = _dot(lines, k, k, depth)
                     if scale[k] < 0 and left > max(-most * scale[k], flat[at] * degree, 1e-300):
                         best, most, length = k, -left / scale[k], left
                 if best < 0:
@@ -220,16 +250,24 @@ def orthogonalise(
                 scale[best] = 1.0 / length
                 for k in range(len(lines)):
                     if k >= terms or scale[k] <= 0:
-                        share = _dot(lines, best, k, 0, depth) / length
+                        share = _dot(lines, best, k, depth) / length
                         _add_line(lines, k, -share, best, width)
         for degree in range(len(edges) - 2, 0, -1):
             low, high = width - terms + edges[degree], width - terms + edges[degree + 1]
             for free in range(edges[degree], edges[degree + 1]):
                 if scale[free] <= 0:
-                    length = _dot(lines, free, free, low, high)
+                    length = _dot_between(lines, free, free, low, high)
                     for k in range(len(lines)):
                         if k > free or scale[k] > 0:
-                            share = _dot(lines, free, k, low, high) / length
+                            share = _dot_between(lines, free, k, low, high) / length
                             _add_line(lines, k, -share, free, width)
         for k in range(terms):
             scale[k] = max(scale[k], 0.0)
+
+
+@inner
+def _dot_between(lines: Floats, i: int, j: int, start: int, stop: int) -> float:
+    product = 0.0
+    for at in range(start, stop):
+        product += lines[i, at] * lines[j, at]
+    return product
