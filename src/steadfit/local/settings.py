@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
+from steadfit.local.engines.engine import Workload
+from steadfit.local.engines.kernels import GAUSSIAN, KERNELS
+from steadfit.local.engines.polynomial import count_terms
 
+#: In a cost, it stands for a span that is yet to be chosen, or for a bandwidth.
+USUAL_SPAN = 0.3
 _SAMPLE = 256  # Rows enough to tell where y lies.
 
 
@@ -52,8 +57,14 @@ class Tolerance(NamedTuple):
     relative: float = 0.0  # and as a share of the fit.
 
 
-def location_and_size(y: Floats) -> tuple[Any, Any]:
-    """Roughly where y lies, and how far it ordinarily strays. They affect only rounding."""
+def location_and_size(y: Floats, movable: bool = True) -> tuple[Any, Any]:
+    """Roughly where y lies, and how far it ordinarily strays. They affect only rounding.
+
+    Without an intercept y is not `movable`, and lies at zero.
+    """
+    if not movable:
+        spread = np.abs(y).mean(axis=-1, keepdims=y.ndim > 1)
+        return 0.0 * spread, spread
     sample = y[..., :: 1 + y.shape[-1] // _SAMPLE].copy()
     sample.sort()
     middle, quarter = sample.shape[-1] // 2, sample.shape[-1] // 4
@@ -64,3 +75,23 @@ def location_and_size(y: Floats) -> tuple[Any, Any]:
     if not sizes.all():
         sizes = np.where(sizes > 0, sizes, np.abs(y - levels).mean(axis=1, keepdims=True))
     return levels, sizes
+
+
+def workload_of(
+    rows: int,
+    queries: int,
+    dimensions: int,
+    columns: int | None,
+    neighbourhood: Neighbourhood,
+    basis: Basis,
+    spherical: bool = False,
+) -> Workload:
+    """What the engines are asked to price. `columns` are those of a separate design."""
+    kernel, span = KERNELS.index(neighbourhood.kernel), neighbourhood.span
+    width = dimensions if columns is None else columns
+    sums = count_terms(width, 2 * basis.degree) + count_terms(width, basis.degree)
+    reach = 1.0 if kernel == GAUSSIAN else min(span or USUAL_SPAN, 1.0)
+    own_design = columns is not None
+    return Workload(
+        rows, queries, dimensions, kernel, sums, reach, span is None, own_design, spherical
+    )

@@ -14,9 +14,9 @@ from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import gather, restore
 from steadfit.local.engines.choice import engine_for, least_seconds
-from steadfit.local.engines.engine import Engine, Sites, Workload
-from steadfit.local.engines.kernels import GAUSSIAN, KERNELS
-from steadfit.local.engines.polynomial import DEGREE, count_terms, polynomial
+from steadfit.local.engines.engine import Engine, Sites
+from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.engines.polynomial import DEGREE, polynomial
 from steadfit.local.engines.problem import (
     NO_COLUMNS,
     NO_VALUES,
@@ -24,21 +24,23 @@ from steadfit.local.engines.problem import (
     Queries,
     Results,
     Training,
+    as_compiled,
 )
 from steadfit.local.fits import Fits
 from steadfit.local.interpolation import ON_A_MESH, mesh_for, read_results
 from steadfit.local.interpolation import VARIANCE_SLACK as VARIANCE_SLACK
 from steadfit.local.settings import (
+    USUAL_SPAN,
     Basis,
     Neighbourhood,
     Target,
     Tolerance,
     location_and_size,
     neighbours_in,
+    workload_of,
 )
 from steadfit.local.surface import MAX_FEATURES, Mesh
 
-_USUAL_SPAN = 0.3  # In a cost, it stands for a span that is yet to be chosen, or a bandwidth.
 _EVERY_ROW = slice(None)
 _PARTS: dict[str, Any] = {
     "target": Target,
@@ -64,7 +66,7 @@ class Smoother:
 
     def but(self, **changes: Any) -> "Smoother":
         """A copy with other fields, or other settings within them. Any other name is an error."""
-        fields = {name: getattr(self, name) for name in self.__match_args__}
+        fields: dict[str, Any] = {name: getattr(self, name) for name in self.__match_args__}
         for name, value in changes.items():
             if part := _PART_OF.get(name):
                 fields[part] = fields[part]._replace(**{name: value})
@@ -74,7 +76,7 @@ class Smoother:
 
     def with_y(self, y: Floats, weights: Floats | None = None) -> "Smoother":
         """A copy for other targets, and other weights if given. It can use the same sites."""
-        level, typical = location_and_size(y) if self.basis.intercept else _size_about_zero(y)
+        level, typical = location_and_size(y, self.basis.intercept)
         weighting = self.target[3:] if weights is None else (weights, True)
         return self.but(target=Target(np.subtract(y, level, order="C"), level, typical, *weighting))
 
@@ -128,7 +130,7 @@ class Smoother:
         """Roughly how long exact fits at so many queries take on one core."""
         dimensions, rows = self.engine.points.shape
         columns = None if self.design is None else len(self.design)
-        work = _workload(rows, queries, dimensions, columns, self.neighbourhood, self.basis)
+        work = workload_of(rows, queries, dimensions, columns, self.neighbourhood, self.basis)
         return self.engine.seconds(work)
 
     def require_squares(self) -> None:
@@ -192,8 +194,10 @@ class Smoother:
         if points is None:
             return self.fit(self.sites(), *outputs, variances=variances)
         if self.engine.keeps_order or len(points) <= self.engine.unordered_queries:
-            columns = None if design is None else _as_lines(design)
-            return self.fit(self.sites(_as_lines(points), columns), *outputs, variances=variances)
+            columns = None if design is None else as_compiled(design.T)
+            return self.fit(
+                self.sites(as_compiled(points.T), columns), *outputs, variances=variances
+            )
         order, arranged = self.engine.arrange(points)
         columns = None if design is None else design.T.take(order, axis=1)
         fits = self.fit(self.sites(arranged, columns), *outputs, variances=variances)
@@ -326,7 +330,7 @@ def new_smoother(
     basis = Basis(degree, True, intercept, alpha, unit)
     assert intercept or design is not None, "A polynomial about the query needs its intercept."
     (rows, dimensions), columns = points.shape, None if design is None else design.shape[1]
-    work = _workload(rows, queries or rows, dimensions, columns, neighbourhood, basis, spherical)
+    work = workload_of(rows, queries or rows, dimensions, columns, neighbourhood, basis, spherical)
     engine = engine_for(points, work)
 
     def arranged(values: Floats) -> Floats:
@@ -335,7 +339,7 @@ def new_smoother(
         return gather(values, engine.order) if values.ndim == 1 else values.take(engine.order, 1)
 
     y = arranged(y)
-    level, typical = location_and_size(y) if intercept else _size_about_zero(y)
+    level, typical = location_and_size(y, intercept)
     y -= level
     if weights is None:
         target = Target(y, level, typical, np.ones(rows), is_weighted=False)
@@ -358,36 +362,5 @@ def estimate_seconds(
     bandwidth_given: bool = False,
 ) -> float:
     """Roughly how long exact fits take on one core, before there is a smoother to ask."""
-    neighbourhood = Neighbourhood(kernel, None if bandwidth_given else span or _USUAL_SPAN)
-    return least_seconds(_workload(rows, queries, features, None, neighbourhood, Basis(degree)))
-
-
-def _workload(
-    rows: int,
-    queries: int,
-    dimensions: int,
-    columns: int | None,
-    neighbourhood: Neighbourhood,
-    basis: Basis,
-    spherical: bool = False,
-) -> Workload:
-    kernel, span = KERNELS.index(neighbourhood.kernel), neighbourhood.span
-    width = dimensions if columns is None else columns
-    sums = count_terms(width, 2 * basis.degree) + count_terms(width, basis.degree)
-    reach = 1.0 if kernel == GAUSSIAN else min(span or _USUAL_SPAN, 1.0)
-    own_design = columns is not None
-    return Workload(
-        rows, queries, dimensions, kernel, sums, reach, span is None, own_design, spherical
-    )
-
-
-def _as_lines(columns: Floats) -> Floats:
-    """The transpose, as the one type of array that the engines are compiled for."""
-    lines = np.ascontiguousarray(columns.T)
-    return lines if lines.flags.writeable else lines.copy()
-
-
-def _size_about_zero(y: Floats) -> tuple[Any, Any]:
-    """Without an intercept, y cannot be shifted."""
-    size = np.abs(y).mean(axis=-1, keepdims=y.ndim > 1)
-    return 0.0 * size, size
+    neighbourhood = Neighbourhood(kernel, None if bandwidth_given else span or USUAL_SPAN)
+    return least_seconds(workload_of(rows, queries, features, None, neighbourhood, Basis(degree)))

@@ -21,6 +21,7 @@ from steadfit.local.engines.problem import (
     Queries,
     Results,
     Training,
+    as_compiled,
 )
 from steadfit.local.engines.sliding import SlidingEngine
 from steadfit.local.engines.tiled import TiledEngine
@@ -37,7 +38,7 @@ class GridEngine(Engine):
     keeps_order = True
 
     def __init__(self, points: Floats, workload: Workload) -> None:
-        self.distinct = self.points = np.require(points.T, requirements="CW")
+        self.distinct = self.points = as_compiled(points.T)
         self._workload = workload
         self._by_need: dict[tuple[int, bool], Engine] = {}
         self._last: tuple[Training, Engine, Training] | None = None
@@ -60,7 +61,7 @@ class GridEngine(Engine):
         )
 
     def arrange(self, points: Floats) -> tuple[Integers, Floats]:
-        return np.arange(len(points)), np.require(points.T, requirements="CW")
+        return np.arange(len(points)), as_compiled(points.T)
 
     def distance(self, points: Floats, k: int) -> Floats:
         other = self._other(TRICUBE, own_design=False)

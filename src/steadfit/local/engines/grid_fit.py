@@ -22,8 +22,9 @@ _FEW_BOXES = 128  # A chunk of points in any order still has many in each.
 _CHUNK, _CHUNK_SECONDS = 1 << 14, 0.1  # A thread's share of the queries.
 _SAMPLE_ROWS, _SAMPLE_QUERIES = 512, 64
 _INTERVALS = 4
-# What a point costs before any sum, a multiply-add, and a node that is cleared or copied.
-_POINT_SECONDS, _SUM_SECONDS, _NODE_SECONDS = 1e-8, 4e-11, 5e-10
+# What a point costs before any sum, a multiply-add, and a node of a window, which is copied and
+# then meets lanes that are partly idle.
+_POINT_SECONDS, _SUM_SECONDS, _NODE_SECONDS = 1e-8, 4e-11, 2e-9
 _GRID_SECONDS = 5e-4
 
 

@@ -94,7 +94,7 @@ class Results(NamedTuple):
 
     def unsolved(self) -> Integers:
         """The queries whose sums lost too many digits."""
-        return (self.rank == UNSOLVED).nonzero()[0]
+        return np.flatnonzero(self.rank == UNSOLVED)
 
 
 def new_results(problem: Problem, count: int, outputs: tuple[str, ...] = ()) -> Results:
@@ -109,6 +109,12 @@ def new_results(problem: Problem, count: int, outputs: tuple[str, ...] = ()) -> 
         np.empty(count) if "leverage" in outputs else NO_VALUES,
         np.empty(count),
     )
+
+
+def as_compiled(values: Floats) -> Floats:
+    """The one type of array that the engines are compiled for: C-contiguous and writeable."""
+    values = np.ascontiguousarray(values)
+    return values if values.flags.writeable else values.copy()
 
 
 def _take(part: Floats, index: Integers) -> Floats:

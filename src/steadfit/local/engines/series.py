@@ -21,7 +21,7 @@ from steadfit.local.engines.normal_equations import (
     solve_normal_equations,
 )
 from steadfit.local.engines.polynomial import Polynomial, polynomial
-from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results
+from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results, as_compiled
 from steadfit.local.engines.running_sums import STATE_SHAPE, forget_runs, gather, gather_lines
 from steadfit.local.engines.windows import CUTS, cut_windows, kth_distance
 
@@ -55,7 +55,7 @@ class Workspace(NamedTuple):
 def nearest_radius(x: Floats, bounds: Integers, at: Floats, at_bounds: Integers, k: int) -> Floats:
     """From each query to the k-th nearest row of its segment, or to the farthest of fewer."""
     radius = np.empty(len(at))
-    _radii(np.require(x, None, "CW"), bounds, np.require(at, None, "CW"), at_bounds, k, radius)
+    _radii(as_compiled(x), bounds, as_compiled(at), at_bounds, k, radius)
     return radius
 
 

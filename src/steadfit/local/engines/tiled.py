@@ -16,7 +16,7 @@ from steadfit.local.engines.tree import LEAF, arrange
 
 _CHUNK_WORK = 1 << 24  # Multiply-adds in a thread's share, were no leaf skipped.
 _KERNEL_WORK = 16  # A distance and its weight cost as much as so many sums.
-_SECONDS_PER_SUM = 5e-11  # For one query and one row in its reach.
+_SECONDS_PER_SUM = 4e-11  # For one query and one row in its reach.
 _FEW_ROWS = 2 * LEAF  # Every query reaches so few leaves, whatever their order.
 _SEARCHED_FROM = 200_000  # Rows, among which even one query finds the nearest sooner by a search.
 _FEW_QUERIES = 96  # They do not repay putting the rows in order.
