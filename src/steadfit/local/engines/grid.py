@@ -10,6 +10,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.order import restore
+from steadfit.local.engines.direct import fit_direct
 from steadfit.local.engines.engine import Engine, Sites, Workload
 from steadfit.local.engines.grid_fit import REACH, fit_on_grids, grid_seconds, rows_near
 from steadfit.local.engines.gridding import AXES
@@ -25,10 +26,13 @@ from steadfit.local.engines.problem import (
 )
 from steadfit.local.engines.sliding import SlidingEngine
 from steadfit.local.engines.tiled import TiledEngine
+from steadfit.local.engines.tree import leaf_boxes
 
 _SETUP_SECONDS = 1e-3
 _FEW_PAIRS = 1_000_000  # Of queries and rows: tiles have done before a grid is set up.
-_FEW_LEFT = 0.02  # Of the queries: more are unlikely to have only a few rows in their reach.
+# The queries that a grid leaves are usually a few in the tails. QR on the rows near them is then
+# quicker than putting all the rows in order for another engine.
+_FEW_LEFT, _QR_PAIRS_PER_ROW = 200, 8
 _USUAL_NODES = 36
 
 
@@ -87,8 +91,8 @@ class GridEngine(Engine):
             failures = self.fit_from_sums(training, sites, problem, results)
         if failures == len(radius):
             return self._pass_on(training, queries, problem, results, fallback)
-        if 0 < failures <= _FEW_LEFT * len(radius) + BATCH and not len(queries.own_weight):
-            failures = self._fit_nearby(training, queries, problem, results, fallback)
+        if 0 < failures <= _FEW_LEFT and fallback and not len(queries.own_weight):
+            failures = self._fit_nearby(training, queries, problem, results)
         if failures:
             unsolved = results.unsolved()
             again = results.like(len(unsolved))
@@ -96,28 +100,20 @@ class GridEngine(Engine):
             results.put(unsolved, again)
 
     def _fit_nearby(
-        self,
-        training: Training,
-        queries: Queries,
-        problem: Problem,
-        results: Results,
-        fallback: bool,
+        self, training: Training, queries: Queries, problem: Problem, results: Results
     ) -> int:
-        """Fit unsolved queries on the rows in their reach, if few. Returns how many are left."""
+        """Fit unsolved queries by QR, if few rows are in their reach. Returns how many are left."""
         unsolved, bandwidth = results.unsolved(), queries.radius[0]
         queries = queries.take(unsolved)
         near = rows_near(self.points, queries.points, bandwidth)
-        if not 0 < len(near) < len(training.weights) // 2:
+        if not 0 < len(near) * len(unsolved) < _QR_PAIRS_PER_ROW * len(training.weights):
             return len(unsolved)
-        other = TiledEngine(self.points[:, near].T, self._workload._replace(queries=len(unsolved)))
-        order = other.arrange(queries.points.T)[0]
-        sites = other.sites(queries.take(order), GAUSSIAN)
-        again = results.like(len(unsolved))
-        other.fill(training.take(near[other.order]), sites, problem, again, fallback)
+        some, again = training.take(near), results.like(len(unsolved))
+        fit_direct(some, leaf_boxes(some.points), queries, problem, False, again)
         # Weights are relative to the nearest row's, so a query far from it reaches further.
-        nearest = other.distance(sites.queries.points, 1) / bandwidth
-        again.rank[nearest**2 + 2 * VANISHES > REACH**2] = UNSOLVED
-        results.put(unsolved[order], again)
+        nearest = [np.square(some.points.T - query).sum(axis=1).min() for query in queries.points.T]
+        again.rank[np.array(nearest) > (REACH**2 - 2 * VANISHES) * bandwidth**2] = UNSOLVED
+        results.put(unsolved, again)
         return len(again.unsolved())
 
     def _pass_on(

@@ -26,6 +26,7 @@ from steadfit._base.threads import map_chunks
 LEAF = 48
 _TWIG = 12  # Leaves are ordered inside too, so that successive queries lie close together.
 _CHUNK = 1 << 13
+_DEEPEST = 64  # Halvings, whose stack lies at the end of the places.
 
 
 def arrange(points: Floats) -> tuple[Integers, Floats]:
@@ -34,11 +35,17 @@ def arrange(points: Floats) -> tuple[Integers, Floats]:
     table = np.empty((features + 1, count))
     table[:-1], table[-1] = points.T, np.arange(count)
     edges = [0, count]
+
+    def split(part: int, smallest: int) -> int:
+        start, stop = edges[part], edges[part + 1]
+        spare, places = np.empty(stop - start + WIDTH), np.empty(stop - start + _DEEPEST, np.int64)
+        return _split(table, start, stop, smallest, spare, places)
+
     while edges[1] > _CHUNK and len(edges) < 64 + count // 500_000:
-        middles = map_chunks(lambda i, j: _halve(table, edges[i], edges[j]), len(edges) - 1, 1)
+        middles = map_chunks(lambda i, j: split(i, edges[j] - edges[i] - 1), len(edges) - 1, 1)
         edges[:] = sorted(edges + middles)
     if count > _TWIG:
-        map_chunks(lambda i, j: _split_fully(table, edges[i], edges[j]), len(edges) - 1, 1)
+        map_chunks(lambda i, _: split(i, _TWIG), len(edges) - 1, 1)
     return table[-1].astype(np.int64), table[:-1]
 
 
@@ -70,22 +77,26 @@ def _bounds(table: Floats, offset: int, count: int) -> tuple[float, float]:
 
 
 @compiled
-def _split_fully(table: Floats, start: int, stop: int) -> None:
-    stops, depth = np.empty(64, np.int64), 0
+def _split(
+    table: Floats, start: int, stop: int, smallest: int, spare: Floats, places: Integers
+) -> int:
+    """Halve the columns `start:stop` down to the `smallest` size. Returns the last cut."""
+    stops, depth, cut = places[-_DEEPEST:], 0, start
     while depth >= 0:
-        if stop - start > _TWIG:
-            stops[depth], stop, depth = stop, _halve(table, start, stop), depth + 1
+        if stop - start > smallest:
+            cut = _halve(table, start, stop, spare, places)
+            stops[depth], stop, depth = stop, cut, depth + 1
         else:
             depth -= 1
             start, stop = stop, stops[depth]
+    return cut
 
 
-@compiled
-def _halve(table: Floats, start: int, stop: int) -> int:
+@inner
+def _halve(table: Floats, start: int, stop: int, spare: Floats, places: Integers) -> int:
     """Split the columns `start:stop` across their widest feature, at a whole number of leaves."""
     count = stop - start
     half = (count + LEAF) // (2 * LEAF) * LEAF if count > LEAF else count // 2
-    spare, places = np.empty(count + WIDTH), np.empty(count, np.uint64)
     keys, widest = table[0, start:stop], -1.0
     for feature in range(len(table) - 1):
         low, high = _bounds(table, feature * table.shape[1] + start, count)
@@ -106,7 +117,7 @@ def _halve(table: Floats, start: int, stop: int) -> int:
     for row in range(len(table)):
         values_of_row = table[row, start:stop]
         for i in range(count):
-            spare[places[i]] = values_of_row[i]
+            spare[np.uint64(places[i])] = values_of_row[i]
         for i in range(count):
             values_of_row[i] = spare[i]
     return start + half
