@@ -43,7 +43,8 @@ def _numbers(labels: np.ndarray) -> Integers:
         least = labels.min()
         if int(labels.max()) - int(least) <= len(labels):
             offsets = np.subtract(labels, least, dtype=np.int64, casting="unsafe")
-            return (np.cumsum(np.bincount(offsets) > 0) - 1).take(offsets)
+            numbers: Integers = (np.cumsum(np.bincount(offsets) > 0) - 1)[offsets]
+            return numbers
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -8,7 +8,7 @@ from steadfit._base.lanes import Lanes, as_exponent, spread, sqrt, where
 KERNELS = ("tricube", "epanechnikov", "uniform", "gaussian", "bisquare")
 TRICUBE, EPANECHNIKOV, UNIFORM, GAUSSIAN, BISQUARE = range(5)
 
-#: A compact kernel is `compact_base` raised to this power.
+#: A compact kernel is `compact_base` raised to this power, and −1 marks one that is not.
 POWERS = (3, 1, 0, -1, 2)
 
 #: Distances that agree to this many parts are tied, so that rounding in x cannot break a tie.

@@ -12,7 +12,7 @@ from steadfit._base.threads import map_chunks, thread_count
 from steadfit.local.engines import running_sums
 from steadfit.local.engines.clusters import fit_clusters
 from steadfit.local.engines.engine import Engine, Sites, Workload, gather_and_solve
-from steadfit.local.engines.kernels import GAUSSIAN
+from steadfit.local.engines.kernels import POWERS
 from steadfit.local.engines.normal_equations import BATCH, layout_for
 from steadfit.local.engines.problem import NO_VALUES, Problem, Queries, Results, Training
 from steadfit.local.engines.windows import cut_windows, kth_distance, new_cuts
@@ -48,7 +48,7 @@ class SlidingEngine(Engine):
 
     @staticmethod
     def seconds(workload: Workload) -> float:
-        if workload.dimensions > 1 or workload.kernel == GAUSSIAN or workload.own_design:
+        if workload.dimensions > 1 or POWERS[workload.kernel] < 0 or workload.own_design:
             return math.inf
         return (workload.rows + workload.queries) * _SECONDS_PER_QUERY
 
