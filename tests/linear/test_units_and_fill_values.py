@@ -6,8 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
-from steadfit import HuberElasticNet, HuberRegressor, LeastSquaresRegressor, MMRegressor
+from steadfit import (
+    HuberElasticNet,
+    HuberRegressor,
+    LeastSquaresRegressor,
+    MMRegressor,
+    QuantileRegressor,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 ROBUST = {
@@ -15,6 +22,8 @@ ROBUST = {
     "mad": HuberRegressor(scale="mad"),
     "delta": HuberRegressor(delta=1.0),
     "mm": MMRegressor(),
+    "median": QuantileRegressor(),
+    "quantile": QuantileRegressor(quantile=0.3),
     "lasso": HuberElasticNet(alpha=0.01, delta=1.0),
 }
 MODELS = ROBUST | {"ols": LeastSquaresRegressor(), "tuned": HuberElasticNet()}
@@ -43,9 +52,10 @@ def results(model, X, y):
 def test_rescaling_any_one_column(name, seed):
     X, y, rng = problem(seed)
     expected = results(MODELS[name], X, y)
+    takes_sparse = get_tags(MODELS[name]).input_tags.sparse
     for column, exponent in enumerate(rng.permutation([-18, -15, rng.uniform(-9, 9), 15, 18])):
         units = np.where(np.arange(5) == column, 10.0**exponent, 1.0)
-        contain = sparse.csr_array if seed == 2 and name != "mm" else np.asarray
+        contain = sparse.csr_array if seed == 2 and takes_sparse else np.asarray
         coef, stderr, rest = results(MODELS[name], contain(X * units), y)
         assert_allclose(coef * units, expected[0], atol=1e-5)
         assert_allclose(stderr * units, expected[1], rtol=1e-4)
@@ -74,3 +84,12 @@ def test_replacing_any_one_y_by_a_fill_value(name, seed):
             assert_allclose(stderr[:3], expected[1][:3], rtol=1e-3)
             assert_allclose(rest, expected[2], atol=1e-4)
             assert rest[1] > 0.5
+
+
+@pytest.mark.parametrize(("quantile", "fill"), [(0.1, -1e20), (0.3, -1e20), (0.9, 9.96921e36)])
+def test_a_fill_value_alone_in_its_level_of_a_tall_quantile_fit(quantile, fill):
+    X, y, _ = problem(3)
+    model, is_alone = QuantileRegressor(quantile=quantile), X[:, 4] == 1
+    coef = results(model, X, np.where(is_alone, fill, y))[0]
+    assert_allclose(coef[:4], results(model, X, y)[0][:4], atol=1e-8)
+    assert coef[4] == pytest.approx(fill)

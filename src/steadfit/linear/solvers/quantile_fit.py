@@ -33,6 +33,9 @@ _NEAR_PER_TERM = 20  # The fewest near rows.
 _NEAR_PER_CROSSING = 8  # Near rows for each row that is expected to change sides.
 _NEWTON_STEPS = 12
 _STALLED = 4  # After a step, the rows left to cross are seldom this many times those that did.
+#: In spreads of y. A longer step chases one huge y in a rare level, and would drag the other
+#: coefficients so far that they lose their digits. The simplex method goes there by one edge.
+_LONGEST_STEP = 1e6
 _POOLED = 0.1  # The share of the Hessian that ignores x, and so covers levels with no near row.
 _BOX = 100.0  # How far the near rows may move a coefficient, in the noise's units, at first.
 #: Where many rows lie on the fit, the cost has sharp ridges that would halt the Newton steps. They
@@ -300,6 +303,8 @@ class _ManyRows:
             return 0
         times = self.residuals[met] / moves[met]
         place = weighted_select(times, gains, np.empty(len(met)), len(met), fall)
+        if times[place] * np.abs(step).max() > _LONGEST_STEP:
+            return 0
         moves *= -times[place]
         moves += self.residuals
         self.theta, self.residuals = self.theta + times[place] * step, moves
