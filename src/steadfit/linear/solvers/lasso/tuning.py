@@ -27,6 +27,9 @@ _PER_DECADE = 16  # Candidates. The score is flat enough near its least for step
 # down three decades, or that the fits keep a column for every three rows and can only get worse.
 _PATIENCE, _GAIN = 8, 1e-4
 _LEAST_DECADES, _MOST_DECADES, _CROWDED = 3, 8, 1 / 3
+# With so many rows those crowded fits cost the most, and their scores are smooth enough to trust
+# after fewer candidates.
+_SMOOTH_FROM, _SHORT_PATIENCE = 200, 3
 _BREAKDOWN = 1.25  # Such fits have begun to follow outliers once they score so much worse.
 _FIRST_RIDGE = 100.0  # A ridge of so many times a column's variance leaves 1% of its effect.
 _CAP = 4.0  # In scales. A held-out residual beyond this is an outlier, and counts no more.
@@ -137,7 +140,8 @@ def _cross_validate(
         is_crowded = np.count_nonzero(paths[0].theta) > _CROWDED * folds.units
         is_far = is_crowded or place >= _LEAST_DECADES * _PER_DECADE
         has_broken_down = is_crowded and score > _BREAKDOWN * min(scores)
-        if alpha is None and (has_broken_down or (is_far and place - last_gain >= _PATIENCE)):
+        patience = _SHORT_PATIENCE if is_crowded and folds.units >= _SMOOTH_FROM else _PATIENCE
+        if alpha is None and (has_broken_down or (is_far and place - last_gain >= patience)):
             break
     tried, deviation = alphas[: len(scores) - 1][::-1].copy(), robust_deviation(best, weights)
     return _Round(
