@@ -1,6 +1,6 @@
 """Every loss ρ(u), for a residual u in scales: its value, ψ = ρ′, ψ′ and the weight ψ/u.
 
-Python holds a loss as a `Loss`. Compiled code gets its three fields, `*loss`, and calls `rho`,
+Python holds a loss as a `Loss`. Compiled code gets its two fields, `*loss`, and calls `rho`,
 `psi`, `psi_prime` and `irls_weight`, which take one float or SIMD lanes alike.
 """
 
@@ -27,7 +27,6 @@ class Loss(NamedTuple):
 
     code: int  #: The family of formulas: `HUBER` or `BISQUARE`.
     threshold: float  #: Beyond this |u|, ψ′ is zero.
-    tilt: float = 0.0  #: The slope of a line that is added to a Huber loss.
 
     def value(self, u: ArrayLike) -> Floats:
         """ρ(u)."""
@@ -42,7 +41,7 @@ class Loss(NamedTuple):
         return self._apply(_PSI_PRIME, u)
 
     def weight(self, u: ArrayLike) -> Floats:
-        """(ψ(u) − ψ(0))/u: a row's weight in iteratively reweighted least squares."""
+        """ψ(u)/u: a row's weight in iteratively reweighted least squares."""
         return self._apply(_WEIGHT, u)
 
     def _apply(self, formula: int, u: ArrayLike) -> Floats:
@@ -66,28 +65,23 @@ def bisquare(cutoff: float) -> Loss:
     return Loss(BISQUARE, float(cutoff))
 
 
-def smoothed_pinball(quantile: float) -> Loss:
-    """u·(q − [u < 0]) averaged over a window of width 1, up to a constant."""
-    return Loss(HUBER, 0.5, float(quantile) - 0.5)
-
-
 @inner
-def rho(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+def rho(u: Lanes, code: int, threshold: float) -> Lanes:
     """ρ(u)."""
     if code == BISQUARE:
         return bisquare_value(u * (1.0 / threshold)) * (threshold * threshold / 6.0)
-    return huber_value(u, threshold) + tilt * u
+    return huber_value(u, threshold)
 
 
 @inner
-def psi(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+def psi(u: Lanes, code: int, threshold: float) -> Lanes:
     """ψ(u)."""
     clipped = huber_slope(u, threshold)
-    return clipped * bisquare_weight(u * (1.0 / threshold)) if code == BISQUARE else clipped + tilt
+    return clipped * bisquare_weight(u * (1.0 / threshold)) if code == BISQUARE else clipped
 
 
 @inner
-def psi_prime(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+def psi_prime(u: Lanes, code: int, threshold: float) -> Lanes:
     """ψ′(u)."""
     if code == BISQUARE:
         return bisquare_curvature(u * (1.0 / threshold))
@@ -95,34 +89,32 @@ def psi_prime(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
 
 
 @inner
-def irls_weight(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
-    """(ψ(u) − ψ(0))/u."""
+def irls_weight(u: Lanes, code: int, threshold: float) -> Lanes:
+    """ψ(u)/u."""
     if code == BISQUARE:
         return bisquare_weight(u * (1.0 / threshold))
     return where(abs(u) < threshold, 1.0, threshold / abs(u))
 
 
 @inner
-def scale_score(u: Lanes, code: int, threshold: float, tilt: float) -> Lanes:
+def scale_score(u: Lanes, code: int, threshold: float) -> Lanes:
     """uψ − ρ, which is −∂/∂σ of σρ(r/σ). The line beyond the threshold cancels without rounding."""
     clipped = huber_slope(u, threshold)
-    return clipped * psi(u, code, threshold, tilt) - rho(clipped, code, threshold, tilt)
+    return clipped * psi(u, code, threshold) - rho(clipped, code, threshold)
 
 
 @compiled
-def _pointwise(
-    formula: int, values: Floats, code: int, threshold: float, tilt: float, result: Floats
-) -> None:
+def _pointwise(formula: int, values: Floats, code: int, threshold: float, result: Floats) -> None:
     for i in range(0, len(values), WIDTH):
         u = load_first(values, i, len(values) - i)
         if formula == _VALUE:
-            u = rho(u, code, threshold, tilt)
+            u = rho(u, code, threshold)
         elif formula == _PSI:
-            u = psi(u, code, threshold, tilt)
+            u = psi(u, code, threshold)
         elif formula == _PSI_PRIME:
-            u = psi_prime(u, code, threshold, tilt)
+            u = psi_prime(u, code, threshold)
         else:
-            u = irls_weight(u, code, threshold, tilt)
+            u = irls_weight(u, code, threshold)
         store_first(result, i, u, len(values) - i)
 
 

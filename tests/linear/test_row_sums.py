@@ -10,7 +10,7 @@ from steadfit import losses
 from steadfit.linear.data.sources import as_data
 from steadfit.linear.solvers.objective import Objective, evaluate
 
-LOSSES = [losses.SQUARED, losses.huber(1.3), losses.bisquare(2.5), losses.smoothed_pinball(0.8)]
+LOSSES = [losses.SQUARED, losses.huber(1.3), losses.bisquare(2.5)]
 KINDS = {
     "C": np.asarray,
     "Fortran": np.asfortranarray,
@@ -40,7 +40,7 @@ def test_a_loss_agrees_with_its_derivatives(loss):
     u, h = np.linspace(-4.01, 4.02, 37), 1e-6
     assert_allclose((loss.value(u + h) - loss.value(u - h)) / (2 * h), loss.psi(u), atol=1e-8)
     assert_allclose((loss.psi(u + h) - loss.psi(u - h)) / (2 * h), loss.psi_prime(u), atol=1e-8)
-    assert_allclose(loss.weight(u) * u, loss.psi(u) - loss.tilt, atol=1e-15)
+    assert_allclose(loss.weight(u) * u, loss.psi(u), atol=1e-15)
     assert (loss.value(0.0), loss.psi_prime(0.0), loss.weight(0.0)) == (0, 1, 1)
 
 

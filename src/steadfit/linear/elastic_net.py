@@ -97,7 +97,7 @@ class ElasticNet(LinearModel):
         alphas = candidates(path, tuning.alpha) if selection is None else selection.candidates[::-1]
         thetas = np.array([path.move_to(alpha) for alpha in alphas.tolist()])
         slopes = coordinates.coefficients(thetas)[0]
-        columns = slopes.any(axis=0).nonzero()[0]
+        columns = np.flatnonzero(slopes.any(axis=0))
         spreads = (problem.spreads[problem.free :] / coordinates.gain)[columns]
         self.path_ = CoefficientPath(alphas.copy(), columns, slopes[:, columns], spreads)
         return np.array(thetas[np.abs(alphas - tuning.alpha).argmin()])

@@ -28,6 +28,7 @@ class FittedLinear(Model):
     intercept_: float
     scale_: float
     _flags: Any  #: The outliers, unless they are lazy.
+    _lazy_flags: Any = None
     _inference: Inference
     _pending: Pending | None = None
 
@@ -57,7 +58,7 @@ class FittedLinear(Model):
     def outliers_(self) -> Any:
         """Whether each training row is an outlier. After a fit on Dask it is a lazy array."""
         self._require_fitted()
-        return getattr(self, "_lazy_flags", None) if self._flags is None else self._flags
+        return self._lazy_flags if self._flags is None else self._flags
 
     @property
     def covariance_(self) -> Floats | None:
@@ -147,8 +148,19 @@ class FittedLinear(Model):
         t = estimate / np.where(stderr > 0, stderr, np.nan)
         _, lower, upper, _ = t_interval(estimate, stderr, freedom, level)
         return Summary(
-            *(known.title, terms[shown], estimate, stderr, t, 2 * stdtr(freedom, -np.abs(t))),
-            *(lower, upper, level, self.scale_, known.r_squared, known.n_outliers, known.n_rows),
+            known.title,
+            terms[shown],
+            estimate,
+            stderr,
+            t,
+            2 * stdtr(freedom, -np.abs(t)),
+            lower,
+            upper,
+            level,
+            self.scale_,
+            known.r_squared,
+            known.n_outliers,
+            known.n_rows,
             notes=known.worded_notes(terms, labels),
             freedom=freedom,
             r_squared_name=known.r_squared_name,

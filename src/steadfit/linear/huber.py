@@ -82,22 +82,25 @@ class Huber(LinearModel):
         solution = fit_huber(data, settings)
         data, theta, rank = solution.data, solution.theta, solution.rank
         deviation = measure_deviation(data, theta)
-        obstacle, work = (
-            self._obstacle(data, rank, scheme),
-            partial(m_covariance, solution, scheme, deviation),
-        )
+        obstacle = self._obstacle(data, rank, scheme)
+        find_covariance = partial(m_covariance, solution, scheme, deviation)
         is_plain = scheme.kind != "hac" and not (obstacle or scheme.clusters or settings.alpha)
         is_deferred = is_plain and isinstance(data, Rows) and _is_small(data.X)
-        covariance = obstacle or (LATER if is_deferred else work())
+        covariance = obstacle or (LATER if is_deferred else find_covariance())
         errors = None if isinstance(covariance, str) else covariance
         # A strong ridge would be taken for the pull of the rows that the check leaves out.
         is_checked = not settings.alpha or (errors is not None and errors.bias is None)
         return Estimate(
-            *(_title(settings, scheme), data, theta, rank),
-            *(solution.iterations, solution.converged, covariance),
+            title=_title(settings, scheme),
+            data=data,
+            theta=theta,
+            rank=rank,
+            iterations=solution.iterations,
+            converged=solution.converged,
+            covariance=covariance,
             scale=solution.sigma if settings.delta is None else deviation,
             deviation=deviation,
-            deferred=work if is_deferred else None,
+            deferred=find_covariance if is_deferred else None,
             threshold=solution.sigma * solution.loss.threshold,
             excerpt=excerpt(data, theta, errors and errors.remote_rows) if is_checked else None,
         )

@@ -14,7 +14,7 @@ from steadfit._base.outliers import CUTOFF
 from steadfit._base.partitions import blank_row, is_dask
 from steadfit._base.threads import serial_blas
 from steadfit.linear.data.rank import NotFiniteError
-from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.data.rows import Data, Rows, spare_weight
 from steadfit.linear.data.sources import as_data
 from steadfit.linear.data.weights import WEIGHT_TYPES
 from steadfit.linear.fitted import FittedLinear
@@ -22,6 +22,8 @@ from steadfit.linear.inference.diagnostics import Diagnostics, distances, hat_va
 from steadfit.linear.inference.estimate import Estimate, keep
 from steadfit.linear.inference.record import NO_FREEDOM
 from steadfit.linear.inference.scheme import Scheme, as_codes, label_columns
+
+_THREADED_FROM = 1 << 17  # Values in X. From here BLAS's threads would compete with the passes'.
 
 
 class LinearModel(FittedLinear):
@@ -99,7 +101,7 @@ class LinearModel(FittedLinear):
     @contextmanager
     def _fitting(self, X: Any) -> Iterator[None]:
         """The numerics run in here. A NaN in X shows in their first sums, and is then named."""
-        is_large = not is_dask(X) and X.size > 1 << 17
+        is_large = not is_dask(X) and X.size > _THREADED_FROM
         try:
             with np.errstate(all="ignore"), serial_blas() if is_large else nullcontext():
                 yield
@@ -124,7 +126,7 @@ class LinearModel(FittedLinear):
             return f"The covariance was skipped: {terms:,} coefficients are too many."
         if scheme.kind is None:
             return "The covariance was skipped, as covariance=None asks."
-        return "" if data.weight - rank > 1e-9 * data.weight else NO_FREEDOM
+        return "" if spare_weight(data, rank) else NO_FREEDOM
 
     def _store(self, estimate: Estimate, scheme: Scheme) -> None:
         kept, iterations = keep(estimate, scheme), estimate.iterations
@@ -160,8 +162,13 @@ class LinearModel(FittedLinear):
             assert isinstance(rows, Rows)
             standardised = known.evened(residuals, weights) / self._noise_scale()
             return Diagnostics(
-                *(fitted, residuals, standardised, self._row_weights(standardised)),
-                *(hat_values(rows), distances(rows), known.outliers(residuals, y, weights)),
+                fit=fitted,
+                residual=residuals,
+                standardised=standardised,
+                weight=self._row_weights(standardised),
+                leverage=hat_values(rows),
+                distance=distances(rows),
+                outlier=known.outliers(residuals, y, weights),
             )
 
     def _noise_scale(self) -> float:

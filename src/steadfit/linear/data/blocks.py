@@ -148,7 +148,6 @@ def score_rows(
     weights: Floats,
     code: int,
     threshold: float,
-    tilt: float,
     sigma: float,
     damping: float,
     residuals: Floats,
@@ -165,21 +164,20 @@ def score_rows(
     """
     linear = scores = corner = inside = squares = spread(0.0)
     count, line, inverse, far = len(y), factors.shape[1], 1.0 / sigma, FAR * max(threshold, 1.0)
-    above = psi(spread(np.inf), code, threshold, tilt)
-    below = psi(spread(-np.inf), code, threshold, tilt)
+    farthest = psi(spread(np.inf), code, threshold)
     for i in range(0, count, WIDTH):
         left = count - i
         weight = weights_at(weights, i, left)
         fit, value = load_first(fitted, i, left), load_first(y, i, left)
         residual = residual_of(value, fit)
         u = residual * inverse
-        slope, curvature = psi(u, code, threshold, tilt), psi_prime(u, code, threshold, tilt)
+        slope, curvature = psi(u, code, threshold), psi_prime(u, code, threshold)
         damped = curvature
         if damping:  # The weight may take a division.
-            damped += damping * (irls_weight(u, code, threshold, tilt) - curvature)
-        limit = where(abs(value) > far, where(value > 0.0, above, below), 0.0)
+            damped += damping * (irls_weight(u, code, threshold) - curvature)
+        limit = where(abs(value) > far, where(value > 0.0, farthest, -farthest), 0.0)
         linear += weight * where(slope == limit, -slope * fit, slope * residual - limit * value)
-        scores += weight * scale_score(u, code, threshold, tilt)
+        scores += weight * scale_score(u, code, threshold)
         cross, held = weight * curvature * u, where(abs(u) < threshold, weight, 0.0)
         corner, inside = corner + cross * u, inside + held
         squares += where(residual == 0.0, 0.0, held * value * value)

@@ -117,12 +117,12 @@ class Coordinates(NamedTuple):
         """The scale below which residuals are rounding, so that the fit is exact."""
         return EPSILON * (_ROUNDINGS * self.fit_size(theta) + abs(self.origin) / self.unit)
 
-    def noise(self, theta: Floats) -> float:
-        """The largest residual that rounding explains, in y's own units."""
+    def largest_rounding(self, theta: Floats) -> float:
+        """The largest residual that rounding explains, which is therefore no outlier."""
         distances = np.abs((self.centre * self.gain)[self._used])
         slopes = np.abs(self.unmix(theta)[self.intercept :])
         size = abs(self.origin) + float(slopes.dot(distances)) * self.unit
-        return max(rounding_noise(size, self.unit), 4 * self.least_scale(theta) * self.unit)
+        return max(rounding_noise(size, self.unit) / self.unit, 4 * self.least_scale(theta))
 
 
 def choose_coordinates(

@@ -19,7 +19,7 @@ from steadfit._base.partitions import aligned, alone, fold, join, opaque
 from steadfit.linear.data.coordinates import Coordinates, choose_coordinates
 from steadfit.linear.data.dense_rows import DenseRows
 from steadfit.linear.data.rows import MAX_TERMS, Rows, add
-from steadfit.linear.data.weights import Tally, Weighting, choose_weighting, tally
+from steadfit.linear.data.weights import Weighting, WeightTotals, choose_weighting, total_weights
 
 _Sum = TypeVar("_Sum")
 _SAMPLE_VALUES = 1 << 20
@@ -31,7 +31,7 @@ class _Survey(NamedTuple):
     """What the first pass learns of some partitions."""
 
     counts: list[int]
-    weights: Tally
+    weights: WeightTotals
     sample: Floats  #: Lines of [random key, weight, y, x], for the smallest keys.
     extremes: Floats  #: Two such lines, of each column's least and greatest. Or none.
 
@@ -148,7 +148,7 @@ def _arrays(X: Any, y: Any, weights: Any, check: bool) -> tuple[Floats, Floats, 
 def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
     if not (X.shape[0] or len(y)):
         no_lines = np.empty((0, X.shape[1] + 3))
-        return _Survey([0], Tally(0.0, 0, True), no_lines, no_lines)
+        return _Survey([0], WeightTotals(0.0, 0, True), no_lines, no_lines)
     try:
         require_aligned(X=X, y=y, sample_weight=weights)
         X, y, weights = _arrays(X, y, weights, check=True)
@@ -166,7 +166,7 @@ def _survey(index: int, size: int, X: Any, y: Any, weights: Any) -> _Survey:
     if len(present):
         used = X if len(present) == len(X) else X[present]
         extremes[:, 3:] = used.min(axis=0), used.max(axis=0)
-    return _Survey([len(y)], tally(weights), sample, extremes)
+    return _Survey([len(y)], total_weights(weights), sample, extremes)
 
 
 def _merge(surveys: Sequence[_Survey], size: int) -> _Survey:
@@ -175,7 +175,7 @@ def _merge(surveys: Sequence[_Survey], size: int) -> _Survey:
     sample, extremes = np.vstack(samples), np.vstack(ends)
     return _Survey(
         [count for some in counts for count in some],
-        Tally(sum(totals), sum(present), all(are_whole)),
+        WeightTotals(sum(totals), sum(present), all(are_whole)),
         sample[sample[:, 0].argsort()[:size]],
         np.array([extremes.min(axis=0), extremes.max(axis=0)]) if len(extremes) else extremes,
     )

@@ -32,7 +32,7 @@ from steadfit.linear.data.blocks import (
 )
 
 #: (y, weights, θ, *loss, σ, damping, residuals, totals). Without `totals`, only the residuals.
-Scores = tuple[Floats, Floats, Floats, int, float, float, float, float, Floats, Floats]
+Scores = tuple[Floats, Floats, Floats, int, float, float, float, Floats, Floats]
 #: (factors, their first row, grams, products). Σv·zzᵀ for the first lines v of the factors, and
 #: Σv·z for the others. With `Scores`, the factors are those of `score_rows`.
 Moments = tuple[Floats, int, Floats, Floats]
@@ -41,7 +41,7 @@ Leverages = tuple[Floats, float, Floats]
 
 NO_VECTOR, NO_MATRIX, NO_GRAMS = np.empty(0), np.empty((0, 0)), np.empty((0, 0, 0))
 _NO_ROWS = frozen(NO_VECTOR)
-NO_SCORES: Scores = _NO_ROWS, _NO_ROWS, NO_VECTOR, 0, 0.0, 0.0, 0.0, 0.0, NO_VECTOR, NO_VECTOR
+NO_SCORES: Scores = _NO_ROWS, _NO_ROWS, NO_VECTOR, 0, 0.0, 0.0, 0.0, NO_VECTOR, NO_VECTOR
 NO_MOMENTS: Moments = NO_MATRIX, 0, NO_GRAMS, NO_MATRIX
 NO_LEVERAGES: Leverages = NO_MATRIX, 0.0, NO_VECTOR
 
@@ -88,7 +88,7 @@ def read_rows(
 def _score(
     block: Floats, start: int, count: int, job: Scores, fitted: Floats, factors: Floats
 ) -> None:
-    y, weights, theta, code, threshold, tilt, sigma, damping, residuals, totals = job
+    y, weights, theta, code, threshold, sigma, damping, residuals, totals = job
     combine_lines(block, count, theta, fitted)
     if not len(totals):
         for i in range(0, count, WIDTH):
@@ -99,7 +99,7 @@ def _score(
         for line in range(3):
             store(factors, line * BLOCK + i, 0.0)
     values, part, out = y[start : start + count], weights[start:], residuals[start:]
-    score_rows(fitted, values, part, code, threshold, tilt, sigma, damping, out, factors, totals)
+    score_rows(fitted, values, part, code, threshold, sigma, damping, out, factors, totals)
 
 
 @inner
@@ -151,7 +151,5 @@ def sum_groups(layout: Layout, factors: Floats, codes: Integers, sums: Floats) -
 @compiled
 def score_fitted(fitted: Floats, job: Scores, factors: Floats) -> None:
     """`score_rows` for rows of any kind, given Zθ."""
-    y, weights, _, code, threshold, tilt, sigma, damping, residuals, totals = job
-    score_rows(
-        fitted, y, weights, code, threshold, tilt, sigma, damping, residuals, factors, totals
-    )
+    y, weights, _, code, threshold, sigma, damping, residuals, totals = job
+    score_rows(fitted, y, weights, code, threshold, sigma, damping, residuals, factors, totals)

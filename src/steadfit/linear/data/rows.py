@@ -32,6 +32,7 @@ MAX_TERMS = 2000
 _UNWEIGHTED = Weighting()
 _SAMPLED_FROM = 20_000  # On fewer rows, a fit to a sample costs more than the passes it saves.
 _GOLDEN = 0.6180339887498949  # Its multiples fall evenly, and follow no period in the data.
+_WEIGHT_ROUNDING = 1e-9  # Spare weight below this share is the rounding of the weights' sum.
 _FEW = 8  # Copying rows repays itself if it spares reading this many times as many.
 
 
@@ -42,6 +43,18 @@ def add(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], tuple):
         return tuple(add(items) for items in zip(*parts, strict=True))
     return sum(parts)
+
+
+def one_from_each_run(count: int, size: int) -> Integers:
+    """`size` of `count` rows, evenly spread, at places that follow no period in the data."""
+    run, runs = count // size, np.arange(size)
+    return runs * count // size + (runs * _GOLDEN % 1 * run).astype(np.int64)
+
+
+def spare_weight(data: "Data", rank: int) -> float:
+    """The residuals' degrees of freedom, or zero if there are none."""
+    spare = data.weight - rank
+    return spare if spare > _WEIGHT_ROUNDING * data.weight else 0.0
 
 
 class Data(Protocol):
@@ -251,8 +264,7 @@ class Rows(ABC):
         size = min(max(300 * terms, self.count // 32), self.count // 6)
         if self.count < _SAMPLED_FROM or size < 50 * terms or self.is_wide:
             return self
-        run, runs = self.count // size, np.arange(size)  # One row from each run.
-        rows = runs * self.count // size + (runs * _GOLDEN % 1 * run).astype(np.int64)
+        rows = one_from_each_run(self.count, size)
         weights = np.ones(size) if self.weights is None else self.weights[rows]
         if np.count_nonzero(weights) < 25 * terms:
             return self

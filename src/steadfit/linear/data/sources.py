@@ -10,7 +10,7 @@ from steadfit._base.partitions import is_dask
 from steadfit.linear.data.coordinates import choose_coordinates
 from steadfit.linear.data.dense_rows import DenseRows
 from steadfit.linear.data.rows import Data, Rows
-from steadfit.linear.data.weights import choose_weighting, tally
+from steadfit.linear.data.weights import choose_weighting, total_weights
 
 
 def as_data(
@@ -44,7 +44,7 @@ def as_rows(
     groups: Sequence[Any] = (),
 ) -> Rows:
     """`as_data` for an X in memory."""
-    weighting = choose_weighting(weight_type, None if weights is None else tally(weights))
+    weighting = choose_weighting(weight_type, None if weights is None else total_weights(weights))
     precisions = weights if weighting.is_precision else None
     coordinates = choose_coordinates(X, y, weights, intercept, precisions)
     if isinstance(X, np.ndarray):

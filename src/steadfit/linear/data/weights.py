@@ -23,7 +23,7 @@ class Weighting(NamedTuple):
         return self.kind == "precision"
 
 
-class Tally(NamedTuple):
+class WeightTotals(NamedTuple):
     """All that the choice of a `Weighting` needs to know of the weights."""
 
     total: float
@@ -31,13 +31,13 @@ class Tally(NamedTuple):
     are_whole: bool
 
 
-def tally(weights: Floats) -> Tally:
-    """The `Tally` of some weights."""
+def total_weights(weights: Floats) -> WeightTotals:
+    """The `WeightTotals` of some weights."""
     are_whole = bool((weights == np.rint(weights)).all())
-    return Tally(float(weights.sum()), int(np.count_nonzero(weights)), are_whole)
+    return WeightTotals(float(weights.sum()), int(np.count_nonzero(weights)), are_whole)
 
 
-def choose_weighting(weight_type: str, weights: Tally | None) -> Weighting:
+def choose_weighting(weight_type: str, weights: WeightTotals | None) -> Weighting:
     """Sampling weights are brought to average 1, and so are counts that average less."""
     if weights is None:
         return Weighting()

@@ -14,13 +14,15 @@ from steadfit._base.distances import robust_distances, spread_columns
 from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit._base.outliers import CUTOFF, robust_deviation
 from steadfit.linear.data.coordinates import Coordinates
-from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.data.rows import Data, Rows, one_from_each_run
 from steadfit.linear.inference.notes import Note
 from steadfit.linear.solvers.objective import solve_definite
 
 _SAMPLED_ROWS, _MOST_TERMS = 4096, 200
 _CHANCE = 0.001  # That of calling an ordinary row far, and of seeing a shift where there is none.
 _STEPS, _SETTLED = 8, 0.05  # A refit ends with a step of this many squared standard errors.
+_THRESHOLD = 1.345  # The refit's, in scales: Huber's for 95% efficiency.
+_RIDGE, _TINY = 1e-9, 1e-300  # These hold still a level that has no row in the refit.
 _LEAST_PULL = 2.5  # In scales: how far rows must draw the fit towards themselves to steer it.
 #: A compact cloud has this many rows, none beyond this many median distances (4.7 standard
 #: deviations) in any column, and no variance this many times that of another direction.
@@ -42,7 +44,7 @@ class Excerpt(NamedTuple):
     y: Floats
     weights: Floats | None
     multipliers: Floats | None
-    index: Integers | None  #: Their places in the data, if those are known.
+    places: Integers | None  #: In the data, if those are known.
     share: float  #: Of all the rows.
     coordinates: Coordinates
     theta: Floats
@@ -56,8 +58,7 @@ def excerpt(data: Data, theta: Floats, remote: Integers | None) -> Excerpt | Non
     if rows.count <= _SAMPLED_ROWS:
         index, X, y = np.arange(rows.count), rows.X.copy(), rows.y
     else:
-        runs = np.arange(_SAMPLED_ROWS)  # One row from each, at a place that no period follows.
-        index = ((runs + runs * 0.6180339887498949 % 1) * rows.count / len(runs)).astype(np.int64)
+        index = one_from_each_run(rows.count, _SAMPLED_ROWS)
         if remote is not None:
             index = np.append(index, remote[:: len(remote) // _SAMPLED_ROWS + 1])
         index = np.unique(index)
@@ -102,9 +103,9 @@ def steering(part: Excerpt) -> tuple[Note, ...]:
     shift = _refit(Z[~is_far], residuals[~is_far], weights[~is_far])[0]
     if np.median(np.abs(Z[is_far] @ shift)) < _LEAST_PULL * scale:
         return ()
-    if part.index is None:
+    if part.places is None:
         return (Note(_STEERED.format("")),)
-    culprits = part.index[present][is_far]
+    culprits = part.places[present][is_far]
     text = _STEERED.format(", above all row" + "s" * (len(culprits) > 1) + " {}")
     return (Note(text, rows=tuple(culprits.tolist())),)
 
@@ -127,9 +128,9 @@ def _refit(Z: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, float
     for _ in range(_STEPS):
         left = residuals - Z @ shift
         scale = robust_deviation(left) * np.sqrt(len(Z) / max(len(Z) - Z.shape[1], 1))
-        weighted = Z.T * (weights / np.maximum(np.abs(left) / (1.345 * scale + 1e-300), 1.0))
+        weighted = Z.T * (weights / np.maximum(np.abs(left) / (_THRESHOLD * scale + _TINY), 1.0))
         gram = weighted @ Z
-        gram += np.diag(1e-9 * gram.diagonal() + 1e-300)  # A level with no row here stays put.
+        gram += np.diag(_RIDGE * gram.diagonal() + _TINY)
         step = solve_definite(gram, weighted @ left)
         shift = shift + step
         if step @ gram @ step < _SETTLED * scale**2:

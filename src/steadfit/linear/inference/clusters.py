@@ -230,7 +230,8 @@ def _cluster_sums(
     """Each cluster's Σ w·ψ·z, leverage and weight."""
     codes, count = division.codes(rows), division.count
     sums = rows.group_sums(rows.weigh(scores(rows)), codes, count)
-    return sums, np.bincount(codes, leverages(rows), count), np.bincount(codes, rows.weights, count)
+    leverage, weight = (np.bincount(codes, each, count) for each in (leverages(rows), rows.weights))
+    return sums, np.asarray(leverage), np.asarray(weight)
 
 
 def _factors(

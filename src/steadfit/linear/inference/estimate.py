@@ -23,6 +23,7 @@ ROBUST, ORDINARY = "robust R-squared", "R-squared"
 LATER = Covariance(np.empty((0, 0)))
 #: An intercept is distant if the slopes carry it this many times the fit's size from the rows.
 _DISTANT = 1e3
+_SHARE_ROUNDING = 1e-12  # Of one sum of weights over another.
 _WEIGHTS = {
     "counts": "The weights are counts: each row stands for that many.",
     "precision": "The weights are precisions: each residual counts times the root of its weight.",
@@ -122,12 +123,12 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     tally = data.reduce(residuals.tally, survey, cutoff, known_flags, combine=residuals.merge)
 
     notes = [Note(note) if isinstance(note, str) else note for note in estimate.notes]
-    r_squared, (value, share) = estimate.r_squared, residuals.commonest(data, tally.sums[8])
+    r_squared, (value, share) = estimate.r_squared, residuals.commonest(data, tally.ties)
     if r_squared is None:
-        r_squared = residuals.r_squared(data, theta, tally.sums, is_robust, estimate.threshold)
+        r_squared = residuals.r_squared(data, theta, tally.moments, is_robust, estimate.threshold)
     invalid, broken = _invalid(estimate), estimate.broken
     is_collapsed = not (scale and deviation)
-    if share > 1 - 1e-12:
+    if share > 1 - _SHARE_ROUNDING:
         notes, r_squared = [Note("y is constant, so there is no R-squared."), *notes], math.nan
     elif share > 0.5 and is_robust and (is_collapsed or estimate.r_squared_name == ROBUST):
         notes.insert(
@@ -139,7 +140,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     if not isinstance(covariance, str):
         notes += covariance.notes
         is_shown = deviation and (invalid is None or not invalid.all())
-        rho = residuals.serial_correlation(tally.sums)
+        rho = residuals.serial_correlation(tally.serial)
         if is_shown and rho and scheme.kind != "hac" and not scheme.clusters:
             notes.append(Note(_SERIAL.format(rho)))
     kind = data.weighting.kind

@@ -6,7 +6,7 @@ there. That serves even a level with one row, whose ψ is zero.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,15 +73,14 @@ def _fill(
     window: float,
     code: int,
     threshold: float,
-    tilt: float,
     squared: bool,
     lines: Floats,
 ) -> tuple[float, float]:
     count, slopes, squares = len(residuals), spread(0.0), spread(0.0)
     for i in range(0, count, WIDTH):
         weight, residual = weights_at(weights, i, count - i), load_first(residuals, i, count - i)
-        slope = psi_prime(residual * (1.0 / window), code, threshold, tilt) * (sigma / window)
-        score = psi(residual * (1.0 / sigma), code, threshold, tilt) * sigma
+        slope = psi_prime(residual * (1.0 / window), code, threshold) * (sigma / window)
+        score = psi(residual * (1.0 / sigma), code, threshold) * sigma
         store_first(lines, i, slope, count - i)
         store_first(lines, count + i, score * score if squared else score, count - i)
         slopes, squares = slopes + weight * slope, squares + weight * score * score
@@ -91,7 +90,7 @@ def _fill(
 class _High(NamedTuple):
     """The rows of high leverage in one piece of the data."""
 
-    index: Integers
+    places: Integers
     table: Floats  #: Lines of zᵀA⁻¹z, residual, ψ′, ψ, the repeats, and the weight of one.
 
 
@@ -114,7 +113,7 @@ def hidden_noise(
     search, known, remote = (influence, inverse, least), None, None
     if isinstance(data, Rows):
         known = _high_rows(data, *search)
-        table, remote = known.table, known.index
+        table, remote = known.table, known.places
     else:
         table = data.reduce(_high_table, search, combine=np.hstack)
     if not table.size:
@@ -188,7 +187,8 @@ def _added_meat(
     noise: tuple[float, ...],
 ) -> Floats | float:
     high, factors = known or _high_rows(rows, *search), np.zeros(rows.count)
-    if not _add_squares(*(high.table, high.index, *noise, factors)):
+    arguments: tuple[Any, ...] = high.table, high.places, *noise, factors
+    if not _add_squares(*arguments):
         return 0.0
     # `gram` applies one weight itself.
     return rows.gram(rows.weigh(factors) if rows.weighting.kind == "sampling" else factors)

@@ -24,6 +24,10 @@ _FEWEST_ROWS, _MOST_KNOTS = 30, 12
 _CHANCE = 0.01  # That of finding a trend in noise that has none.
 _CLIP = 3.5  # A residual counts for at most this many times the mean size near it.
 _STEPS = 12
+_LEAST_GAP = 0.01  # Of their range. Knots that nearly meet would give a slope that is all noise.
+_FLAT = 1e-9  # Of a typical residual. Fits that differ by less differ by rounding.
+EXACT = 1e-12  # In y's spreads. Smaller residuals are rounding.
+_LEAST_FACTOR = 1e-3  # Of a typical residual. A knot among exact rows must still divide.
 
 
 class Residuals(NamedTuple):
@@ -115,9 +119,9 @@ def _trend(
     count = int(np.clip(round(weight ** (1 / 3) / 2), 2, _MOST_KNOTS))
     positions = (np.arange(count) + 0.5) / count * weight
     knots = low + ranked_sizes(fitted - low, None if (weights == 1).all() else weights, positions)
-    # Knots that nearly meet would give a slope that is all noise.
-    knots = knots[np.append(True, np.diff(knots) > 0.01 * (knots[-1] - knots[0]) + 1e-9 * typical)]
-    if len(knots) < 2 or typical < 1e-12:
+    gap = _LEAST_GAP * (knots[-1] - knots[0]) + _FLAT * typical
+    knots = knots[np.append(True, np.diff(knots) > gap)]
+    if len(knots) < 2 or typical < EXACT:
         return None
     place = np.interp(fitted, knots, np.arange(len(knots)))
     left = np.minimum(place.astype(np.int64), len(knots) - 2)
@@ -138,7 +142,7 @@ def _trend(
     factors = np.full(len(knots), mean)
     for _ in range(_STEPS):
         ratios = np.minimum(sizes / _broken_line(fitted, knots, factors), _CLIP)
-        factors = np.maximum(factors * gather(ratios) / masses, 1e-3 * typical)
+        factors = np.maximum(factors * gather(ratios) / masses, _LEAST_FACTOR * typical)
     return knots, factors / mean
 
 

@@ -14,8 +14,9 @@ from steadfit.linear.inference.notes import Note
 from steadfit.linear.inference.prediction import Noise
 
 NO_FREEDOM = "There are no more rows than coefficients, so no degrees of freedom remain."
-#: Restrictions are dependent, or their covariance singular, if they are so to this many digits.
-_SINGULAR = 1e-9
+_CONTRADICTION = 1e-6  # In standard errors: restrictions that disagree by more do so in earnest.
+_NO_SPREAD = 1e-7  # Of the largest error. Its square is rounding in a covariance.
+_SINGULAR = 1e-9  # Restrictions are dependent if they are so to this many digits.
 
 
 class WaldTest(NamedTuple):
@@ -127,11 +128,12 @@ class Inference(NamedTuple):
         sizes[sizes == 0] = 1.0
         left, singular, right = np.linalg.svd(R * stderr / sizes[:, None], full_matrices=False)
         q, gap = int(np.count_nonzero(singular > _SINGULAR)), gap / sizes
-        if np.abs(gap - left[:, :q] @ (gap @ left[:, :q])).max() > 1e-6 * (1 + np.abs(gap).max()):
+        unmet = gap - left[:, :q] @ (gap @ left[:, :q])
+        if np.abs(unmet).max() > _CONTRADICTION * (1 + np.abs(gap).max()):
             raise InputError("The restrictions contradict each other, or a term that was dropped.")
         root = uncentred(self.root, self.centre) / stderr @ right[:q].T
         _, spreads, axes = np.linalg.svd(root, full_matrices=False)
-        if len(spreads) < q or spreads[-1] < 1e-7 * spreads[0]:
+        if len(spreads) < q or spreads[-1] < _NO_SPREAD * spreads[0]:
             raise InputError(
                 f"The covariance is singular in these {q} restrictions, as it is when there are no "
                 "more clusters than restrictions."

@@ -10,8 +10,8 @@ from steadfit._base.jit import compiled
 from steadfit._base.lanes import WIDTH, load_first, spread, total, where
 from steadfit._base.outliers import CUTOFF, is_outlier
 from steadfit.linear.data.blocks import weights_at
-from steadfit.linear.data.rows import ONES, Data, Rows
-from steadfit.linear.inference.prediction import Residuals, sample_residuals
+from steadfit.linear.data.rows import ONES, Data, Rows, add
+from steadfit.linear.inference.prediction import EXACT, Residuals, sample_residuals
 from steadfit.linear.solvers.objective import solve_definite
 from steadfit.losses import BISQUARE_95, bisquare_weight
 
@@ -19,16 +19,20 @@ _CONSISTENCY = 1.207617  # E[w(Z)]/E[Z²·w(Z)] for the 95% bisquare's weight w 
 #: Serial correlation is plain from this size, if it is also this many standard errors from zero.
 _PLAIN_CORRELATION, _EVIDENCE = 0.2, 3.3
 _WEAK = 0.1  # Below this R², the choice of weights can matter as much as the fit.
-_SURVEYED_ROWS, _FEW_ROWS = 4001, 3
+_SURVEYED_ROWS = 4001  # Their median is any value that plainly fills most of y.
+_FEW_ROWS = 3  # Among more, a value that fills over half recurs within two rows.
+_UNEXPLAINED = 1e-9  # The share of a constant's square that rounding may leave outside the columns.
 
 
 class Tally(NamedTuple):
     """Sums over the rows. v is a row's weight times its residual's bisquare weight."""
 
     outliers: int
-    #: Σv, Σvy, Σvy² and Σvr²; then Σcᵢcᵢ₊₁, Σc², Σc and Σ1 for the residuals c of no outlier;
-    #: then how often a y equals one of the next two.
-    sums: Floats
+    moments: Floats  #: For R²: Σv, Σvy, Σvy² and Σvr².
+    serial: (
+        Floats  #: Σcᵢcᵢ₊₁, Σc², Σc and Σ1, for the residuals c of the rows that are no outliers.
+    )
+    ties: float  #: How often a y equals one of the next two.
     residuals: Residuals | None
 
 
@@ -74,7 +78,7 @@ def outlier_cutoff(data: Data, theta: Floats, deviation: float, rank: int) -> fl
     if data.weighting.is_precision and data.weight > rank:
         # The most precise rows are fitted almost exactly, which shrinks the median residual.
         deviation *= (data.weight / (data.weight - rank)) ** 0.5
-    return max(CUTOFF * deviation, data.coordinates.noise(theta) / data.coordinates.unit)
+    return max(CUTOFF * deviation, data.coordinates.largest_rounding(theta))
 
 
 def flag(rows: Rows, theta: Floats, cutoff: float) -> Booleans:
@@ -90,20 +94,21 @@ def tally(rows: Rows, survey: Survey, cutoff: float, flags: Booleans | None = No
     ones = ONES if rows.multipliers is None else frozen(rows.multipliers)
     sums = _sums(rows.residuals(theta), rows.y, rows.compiled_weights, ones, reach, cutoff)
     sample = None if count is None else sample_residuals(rows, theta, count)
-    return Tally(int(np.count_nonzero(flags)), sums, sample)
+    return Tally(int(np.count_nonzero(flags)), sums[:4], sums[4:8], sums[8], sample)
 
 
 def merge(parts: Sequence[Tally]) -> Tally:
-    outliers, sums, samples = zip(*parts, strict=True)
+    *sums, samples = zip(*parts, strict=True)
     sample = samples[0] and Residuals(*map(np.concatenate, zip(*samples, strict=True)))
-    return Tally(sum(outliers), np.sum(sums, axis=0), sample)
+    outliers, moments, serial, ties = map(add, sums)
+    return Tally(outliers, moments, serial, ties, sample)
 
 
 @compiled
 def _sums(
     residuals: Floats, y: Floats, weights: Floats, ones: Floats, reach: float, cutoff: float
 ) -> Floats:
-    """`Tally.sums`. Under precisions the rows are scaled, and `ones` is the constant column."""
+    """A `Tally`'s sums, end to end. Under precisions `ones` is the scaled constant column."""
     mass = linear = squares = unexplained = lagged = own = plain = kept = ties = spread(0.0)
     for i in range(0, len(y), WIDTH):
         left = len(y) - i
@@ -137,7 +142,9 @@ def _sums(
     return sums
 
 
-def r_squared(data: Data, theta: Floats, sums: Floats, is_robust: bool, threshold: float) -> float:
+def r_squared(
+    data: Data, theta: Floats, moments: Floats, is_robust: bool, threshold: float
+) -> float:
     """The ordinary R², or the robust one of Renaud and Victoria-Feser (2010), as in `lmrob`.
 
     Theirs takes the residuals to be unrelated to the fit under the bisquare's weights. A Huber fit
@@ -146,12 +153,12 @@ def r_squared(data: Data, theta: Floats, sums: Floats, is_robust: bool, threshol
     is_centred, factor = _spans_constant(data), _CONSISTENCY if is_robust else 1.0
 
     def share(mass: float, linear: float, squares: float, unexplained: float) -> float:
-        if unexplained <= 1e-24 * mass:  # Rounding, in units of y's spread.
+        if unexplained <= EXACT**2 * mass:
             return 1.0
         explained = max(squares - is_centred * linear**2 / mass - unexplained, 0.0)
         return explained / (explained + factor * unexplained)
 
-    found = share(*sums[:4].tolist())
+    found = share(*moments.tolist())
     if found < _WEAK and threshold:
         return max(found, share(*data.reduce(_huber_sums, theta, threshold)))
     return found
@@ -172,12 +179,14 @@ def _spans_constant(data: Data) -> bool:
     ones = np.ones(rows.count) if rows.multipliers is None else rows.multipliers
     factors = rows.weigh(np.array([np.ones(rows.count), ones]))
     (gram,), (products,) = rows.moments(factors, 1)
-    return bool(products @ solve_definite(gram, products) > (1 - 1e-9) * (factors[1] @ ones))
+    return bool(
+        products @ solve_definite(gram, products) > (1 - _UNEXPLAINED) * (factors[1] @ ones)
+    )
 
 
 def serial_correlation(sums: Floats) -> float:
     """That of neighbouring residuals, if it is plainly there, and otherwise zero."""
-    lagged, squares, plain, rows = sums[4:8].tolist()
+    lagged, squares, plain, rows = sums.tolist()
     if not rows:
         return 0.0
     level = plain**2 / rows

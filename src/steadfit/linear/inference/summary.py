@@ -76,7 +76,9 @@ class Summary:
         return replace(
             summaries[0],
             **columns,
-            **dict.fromkeys(("scale", "r_squared", "cutoff"), math.nan),
+            scale=math.nan,
+            r_squared=math.nan,
+            cutoff=math.nan,
             names=[name for each in summaries for name in each.names],
             notes=list(dict.fromkeys(note for each in summaries for note in each.notes)),
             quantile=np.repeat(np.asarray(quantiles, np.float64), len(summaries[0].names)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit.linear.data.rank import condition, is_well_conditioned
-from steadfit.linear.data.rows import Data, Rows
+from steadfit.linear.data.rows import Data, Rows, spare_weight
 from steadfit.linear.solvers.newton import Newton
 from steadfit.linear.solvers.objective import Objective, evaluate, solve_hessian
 from steadfit.linear.solvers.scales import is_exact, match_mad, minimise_jointly
@@ -21,8 +21,7 @@ _LEAST_FIRST_SCALE, _LEAST_SAMPLED_SCALE = 1e-4, 1e-8
 _AMPLE = 20  # Rows for each term, from which a sample's fit is near that of the whole.
 _SAMPLE_TOL, _SAMPLE_STEPS = 1e-2, 30  # Its own sampling error is larger than this.
 _EXTREME = 1e100  # A threshold beyond this, or its inverse, would overflow when squared.
-_NO_FREEDOM = 1e-9  # Spare weight below this share is the rounding of the weights' sum.
-_SERIES_BELOW = 1e-3
+_SERIES_BELOW = 1e-3  # For a smaller ε, a series' first term is truer than the closed form.
 
 
 class Settings(NamedTuple):
@@ -118,7 +117,7 @@ def _objective(data: Data, rank: int, settings: Settings) -> Objective:
     epsilon, c = min(settings.epsilon, _EXTREME), data.weight
     if settings.scale == "joint":
         # With no rows to spare, c = 0 would let σ and the ridge's share grow without end.
-        c = (c - rank if c - rank > _NO_FREEDOM * c else 1.0) * _clipped_variance(epsilon)
+        c = (spare_weight(data, rank) or 1.0) * _clipped_variance(epsilon)
     return Objective(huber(epsilon), c, _penalty(data, settings, 1.0))
 
 

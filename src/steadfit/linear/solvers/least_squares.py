@@ -10,8 +10,8 @@ from steadfit.linear.solvers.objective import (
     Objective,
     Point,
     evaluate,
-    rounding_noise,
     solve_hessian,
+    step_rounding,
 )
 from steadfit.linear.solvers.solution import Solution
 from steadfit.losses import SQUARED
@@ -33,7 +33,7 @@ def fit_least_squares(data: Data, alpha: float = 0.0) -> Solution:
     while steps < _MAX_STEPS:
         solved, diagonal = solve_hessian(data, gram, objective.penalty, 1.0, point.gradient[None])
         decrement, squares = float(solved[0] @ point.gradient), -2 * point.scale_gradient
-        noise = rounding_noise(data, point, diagonal)[0]
+        noise = step_rounding(data, point, diagonal)[0]
         if steps and (decrement <= _TOL**2 * squares + noise or decrement > before / 2):
             break
         point = evaluate(data, objective, point.theta - solved[0], 1.0, None)

@@ -24,8 +24,8 @@ from steadfit.linear.solvers.objective import (
     Point,
     evaluate,
     penalise,
-    rounding_noise,
     solve_hessian,
+    step_rounding,
 )
 
 # The damping, as in Levenberg's method, falls after a whole step and rises after a shortened one.
@@ -94,7 +94,7 @@ class Newton:
             assert hessian is not None
             step, sigma = self.step(objective, point, hessian), point.sigma
             decrement = -step.slope / sigma  # About Σw(Δr/σ)² over the rows inside.
-            typical, noise = rounding_noise(data, point, step.diagonal)
+            typical, noise = step_rounding(data, point, step.diagonal)
             floor = noise if decrement > before / _PROGRESS else typical
             if decrement <= tol * tol * max(point.inside, 1.0) + floor / sigma**2:
                 if decrement >= 0 and step.theta.dot(step.theta) < sigma**2:

@@ -90,7 +90,7 @@ def _loss_sums(
     return rows.loss_sums(theta, loss, sigma, damping)
 
 
-def rounding_noise(data: Data, point: Point, diagonal: Floats) -> tuple[float, float]:
+def step_rounding(data: Data, point: Point, diagonal: Floats) -> tuple[float, float]:
     """The Σw·Δr² that rounding alone could give a step: from the typical rows, and from them all.
 
     They differ when a few rows have a huge fit of their own. `diagonal` is the Hessian's.

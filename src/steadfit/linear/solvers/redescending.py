@@ -13,8 +13,8 @@ from steadfit.linear.solvers.objective import (
     Objective,
     Point,
     evaluate,
-    rounding_noise,
     solve_definite,
+    step_rounding,
 )
 from steadfit.linear.solvers.solution import Solution
 from steadfit.losses import BISQUARE_95, Loss
@@ -71,7 +71,7 @@ def descend(
         if step is None:
             step, is_newton = -point.sigma * solve_definite(metric, point.gradient), False
         length = _length(step, metric, rows)
-        typical, noise = rounding_noise(rows, point, metric.diagonal())
+        typical, noise = step_rounding(rows, point, metric.diagonal())
         floor = math.sqrt((noise if length > before / 2 else typical) / rows.weight)
         if (
             length

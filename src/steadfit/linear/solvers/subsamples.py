@@ -123,9 +123,7 @@ def improve(
             if step == steps or not cutoff < before * (1 - _LEAST_GAIN):
                 break
             before = cutoff
-            score_rows(
-                fitted, y, weights, BISQUARE, cutoff, 0.0, 1.0, 1.0, residuals, factors, totals
-            )
+            score_rows(fitted, y, weights, BISQUARE, cutoff, 1.0, 1.0, residuals, factors, totals)
             for j in range(terms):
                 pull[j] = 0.0
                 for k in range(j + 1):

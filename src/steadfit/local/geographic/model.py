@@ -1,5 +1,7 @@
 """The geographic model: it checks the settings, tunes the surfaces and keeps their state."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
