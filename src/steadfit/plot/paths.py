@@ -1,5 +1,7 @@
 """How the coefficients of a lasso or elastic net grow as the penalty falls."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
