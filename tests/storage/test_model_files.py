@@ -65,15 +65,21 @@ def test_a_model_without_a_covariance(tmp_path):
     assert np.array_equal(steadfit.load(tmp_path / "m.npz").predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_still_opens(name):
-    model, queries = steadfit.load(FIXTURES / f"{name}.npz"), EXPECTED[name]["X"]
-    if name == "encoded":
-        table = pl.read_csv(FIXTURES / "encoded.csv", try_parse_dates=True)
-        queries = model.encoding_.transform(table)
-    interval = model.predict_interval(queries)
-    np.testing.assert_allclose(interval.fit, EXPECTED[name]["fit"], rtol=1e-9)
-    np.testing.assert_allclose(interval.stderr, EXPECTED[name]["stderr"], rtol=1e-7)
+@pytest.mark.parametrize(
+    "file", sorted(FIXTURES.parent.glob("format*/*.npz")), ids=lambda f: f"{f.parent.name}-{f.stem}"
+)
+def test_every_format_opens_and_saves_again(file, tmp_path):
+    expected = json.loads(file.with_name("expected.json").read_text())[file.stem]
+    steadfit.save(steadfit.load(file), tmp_path / "again.npz")
+    table = pl.read_csv(file.with_name("encoded.csv"), try_parse_dates=True)
+    for model in map(steadfit.load, (file, tmp_path / "again.npz")):
+        queries = table if file.stem == "formula" else expected["X"]
+        queries = model.encoding_.transform(table) if file.stem == "encoded" else queries
+        np.testing.assert_allclose(model.predict(queries), expected["fit"], rtol=1e-9)
+        if "stderr" in expected:
+            interval = model.predict_interval(queries)
+            np.testing.assert_allclose(interval.fit, expected["fit"], rtol=1e-9)
+            np.testing.assert_allclose(interval.stderr, expected["stderr"], rtol=1e-7)
 
 
 def test_an_encoding_is_saved_again_until_the_model_is_refitted(tmp_path):

@@ -28,6 +28,12 @@ def main():
         "mm": steadfit.MMRegressor().fit(X[:60], y[:60]),
         "local": steadfit.LocalRegressor(robust_iterations=2).fit(X[:60], y[:60], 1 + X[:60, 0]),
         "surface": steadfit.LocalRegressor(span=0.6, tolerance=0.01).fit(X, y),
+        "ols": steadfit.LeastSquaresRegressor().fit(X[:60], y[:60], groups=np.arange(60) % 12),
+        "quantile": steadfit.QuantileRegressor(quantile=[0.25, 0.75]).fit(X[:60], y[:60]),
+        "elasticnet": steadfit.HuberElasticNet().fit(X[:60], y[:60]),
+        "link": steadfit.LocalRegressor(family="binomial").fit(X[:60], y[:60] > 1.2),
+        "gwr": steadfit.GWRegressor(coordinates=[0]).fit(X[:60], y[:60]),
+        "multiscale": steadfit.GWRegressor(coordinates=[0], multiscale=True).fit(X[:60], y[:60]),
     }
     for name, model in models.items():
         steadfit.save(model, FOLDER / f"{name}.npz")
@@ -38,13 +44,17 @@ def main():
         table.write_csv(f"{scratch}/table.csv")
         run(["fit", f"{scratch}/table.csv", "--y", "y", "--save", str(FOLDER / "encoded.npz")])
     models["encoded"] = steadfit.load(FOLDER / "encoded.npz")
+    models["formula"] = steadfit.fit("y ~ ns(x, df=3) + day * C(kind, ref='b')", table)
+    steadfit.save(models["formula"], FOLDER / "formula.npz")
     table.drop("y").head(5).write_csv(FOLDER / "encoded.csv")
 
     expected = {}
     for name, model in models.items():
         queries = model.encoding_.transform(table.head(5)) if name == "encoded" else X[-5:]
-        interval = model.predict_interval(queries)
-        answers = {"X": queries, "fit": interval.fit, "stderr": interval.stderr}
+        rows = table.head(5) if name == "formula" else queries
+        answers = {"X": queries, "fit": model.predict(rows)}
+        if name != "elasticnet":
+            answers["stderr"] = model.predict_interval(rows).stderr
         expected[name] = {key: np.asarray(value).tolist() for key, value in answers.items()}
     (FOLDER / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 

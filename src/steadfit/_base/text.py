@@ -1,6 +1,9 @@
 """Plain text for summaries and messages: tables, lists and counts."""
 
+import re
 from collections.abc import Sequence
+
+_POWER = re.compile(r"[-+]?\d(?:\.\d+)?e\+(?:0\d|1[01])")
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 0) -> str:
@@ -13,6 +16,12 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 
         ).rstrip()
         for row in (header, *rows)
     )
+
+
+def in_full(figure: str) -> str:
+    """A rounded figure such as 4.484e+04 as 44840, up to a million million."""
+    sign = "+" * figure.startswith("+")
+    return f"{float(figure):{sign}.0f}" if _POWER.fullmatch(figure) else figure
 
 
 def quote(cell: object) -> str:

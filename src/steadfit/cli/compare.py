@@ -12,7 +12,7 @@ import polars as pl
 import steadfit
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
-from steadfit._base.text import count, grid, quote
+from steadfit._base.text import count, grid, in_full, quote
 from steadfit.analysis import ranking
 from steadfit.analysis.ranking import Split, Sweep
 from steadfit.cli.ahead import compiling_local_fits
@@ -20,7 +20,7 @@ from steadfit.cli.console import note, show, show_json, working
 from steadfit.cli.design import build_design, complete_rows
 from steadfit.cli.effort import warn_if_slow
 from steadfit.cli.outputs import check_destinations
-from steadfit.cli.report import Grid, Page, Picture, in_full, write_report
+from steadfit.cli.report import Grid, Page, Picture, write_report
 from steadfit.frames.encoding import Encoding
 from steadfit.tables import Reading, Table, open_table
 from steadfit.tables.columns import read_column

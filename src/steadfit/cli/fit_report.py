@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steadfit._base.text import listing
+from steadfit._base.text import in_full, listing
 from steadfit.cli.fit_pictures import fit_pictures
 from steadfit.cli.fit_results import Results
-from steadfit.cli.report import Grid, Page, in_full, write_report
+from steadfit.cli.report import Grid, Page, write_report
 from steadfit.frames.encoding import Column
 from steadfit.tables import Table
 from steadfit.tables.columns import merge_spellings, read_column

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from steadfit.storage.atomic import replacing
 
 # Below this, a tick is best in full: it may be a year.
 _LARGE_TICK = 20_000
-_POWER = re.compile(r"[-+]?\d(?:\.\d+)?e\+(?:0\d|1[01])")
 
 
 class Grid(NamedTuple):
@@ -46,13 +44,6 @@ class Page(NamedTuple):
     pictures: Sequence[Picture]
     #: How the table was read.
     notes: Sequence[str]
-
-
-def in_full(figure: str) -> str:
-    """A rounded figure such as 4.484e+04 as 44840, up to a million million."""
-    return (
-        f"{float(figure):{'+' * figure.startswith('+')}.0f}" if _POWER.fullmatch(figure) else figure
-    )
 
 
 def write_report(file: str, page: Page) -> None:

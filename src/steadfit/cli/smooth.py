@@ -1,7 +1,6 @@
 """`steadfit smooth`: a shell over `steadfit.smooth` for a table's columns."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from steadfit.analysis.smoothing import GRID_POINTS, grid_across, takes_events, 
 from steadfit.cli.console import note, show, working
 from steadfit.cli.design import categories, complete_rows
 from steadfit.cli.outputs import check_destinations, write_rows
-from steadfit.storage.atomic import replacing
+from steadfit.cli.pictures import save_figure
 from steadfit.tables import Reading, Table, open_table
 from steadfit.tables.columns import read_column, refuse_strays
 
@@ -114,5 +113,4 @@ def _draw(curve: Curve, file: str) -> None:
     assert isinstance(figure, Figure)
     for ax in figure.axes:
         ax.spines[["top", "right"]].set_visible(False)
-    with replacing(file) as stream:
-        figure.savefig(stream, format=Path(file).suffix[1:].lower() or "png", dpi=150)
+    save_figure(figure, file)

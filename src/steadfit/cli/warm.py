@@ -8,12 +8,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 import numpy as np
+from scipy import sparse
 
 import steadfit
 from steadfit._base.errors import InputError
 from steadfit._base.progress import progress
 from steadfit.cli.ahead import can_cache, local_fits, running, sample_table
 from steadfit.cli.console import show
+from steadfit.linear.data.rows import MAX_TERMS
 from steadfit.registry import MODELS
 
 
@@ -43,12 +45,12 @@ def _curves() -> None:
             steadfit.smooth(x, y, span=0.5, robust=True, correlation="ar1")
             steadfit.smooth(x, y > 1)
             steadfit.smooth(x, y, quantile=0.5)
+    steadfit.lowess(X[:, 0], y[:, None].repeat(8, axis=1), degree=2)
+    steadfit.lowess(*sample_table(60_000, 1))
     steadfit.stl(y, 12, robust=True)
 
 
 def _linear_fits() -> None:
-    from scipy import sparse
-
     for rows in (60, 30_000):
         X, y = sample_table(rows, 3)
         X[:, 1] = np.arange(rows) < 3
@@ -80,6 +82,8 @@ def _paths_and_formulas() -> None:
         X, y = sample_table(rows, columns)
         MODELS["elasticnet"].model().fit(X, y).summary()
         steadfit.huber_path(X, y, [0.1, 1e-4], 1.0, l1_ratio=0.5)
+    columns = sparse.eye_array(MAX_TERMS + 1, format="csr")  # Too many for a dense panel.
+    steadfit.huber_path(columns, np.arange(MAX_TERMS + 1.0), [1e-6], 1.0, l1_ratio=0.0)
     steadfit.gradient_descent(X, y, 0.01, 2, 1.0)
     steadfit.huber_loss(y, 1.0)
 

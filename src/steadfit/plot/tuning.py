@@ -1,5 +1,7 @@
 """How a setting was chosen, and what the losses look like."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit._base.results import new_frame
-from steadfit._base.text import grid
+from steadfit._base.text import grid, in_full
 
 _COLUMNS = ("estimate", "stderr", "t", "p", "lower", "upper")
 _FORMATS = (".6g", ".4g", ".2f", ".2g", ".5g", ".5g")
@@ -120,11 +120,12 @@ class Summary:
         """The line beneath the table: the scale, R² and the outliers."""
         if math.isnan(self.scale):
             return f"{self.n_rows:,} rows."
-        parts = [f"Scale {self.scale:.4g}"]
+        parts = [f"Scale {_number(self.scale, '.4g')}"]
         if not math.isnan(self.r_squared):
             parts.append(f"{self.r_squared_name} {self.r_squared:.4f}")
         parts.append(f"outliers {self.n_outliers:,} of {self.n_rows:,} rows")
-        beyond = f" (residuals beyond {self.cutoff:.4g})" if self.scale and self.cutoff > 0 else ""
+        cutoff = _number(self.cutoff, ".4g")
+        beyond = f" (residuals beyond {cutoff})" if self.scale and self.cutoff > 0 else ""
         return f"{', '.join(parts)}{beyond}."
 
     def __repr__(self) -> str:
@@ -150,4 +151,6 @@ class Summary:
 def _number(value: float, style: str) -> str:
     if math.isnan(value):
         return "-"
-    return format(value + 0.0, ".3g" if style == ".2f" and abs(value) >= 1e5 else style)
+    if style == ".2f" and abs(value) >= 1e5:
+        return format(value, ".3g")
+    return in_full(format(value + 0.0, style))
