@@ -12,7 +12,7 @@ from scipy.stats import gmean
 
 from steadfit import lowess
 from steadfit.local.averaged import fitting
-from steadfit.local.averaged.passes import fit_radii
+from steadfit.local.averaged.passes import fit_radii, radii_holding
 from steadfit.local.curve import mean_curve
 
 MGCV = json.loads((Path(__file__).parents[1] / "fixtures/curves.json").read_text())
@@ -115,6 +115,15 @@ def test_a_wiggly_curve_is_not_taken_for_correlation(noise):
         assert rmse(looked.fit, truth) <= 1.03 * rmse(assumed.fit, truth) + 1e-9
 
 
+def test_among_few_rows_local_wiggles_are_seldom_taken_for_correlation():
+    rng, x = np.random.default_rng(19), np.linspace(0, 1, 100)
+    doppler = 3 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.15))
+    peaks = 3 * np.exp(-(((x - 0.2) / 0.03) ** 2)) + 4 * np.exp(-(((x - 0.7) / 0.02) ** 2))
+    for truth in (doppler, peaks):
+        curves = [mean_curve(x, truth + 0.4 * rng.normal(size=100), x) for _ in range(20)]
+        assert sum(says(curve, "correlated") for curve in curves) <= 2
+
+
 @pytest.mark.parametrize(
     "draw",
     [
@@ -181,6 +190,57 @@ def test_a_narrow_peak_is_kept_and_adjacent_outliers_are_not(rows, width, height
     assert curve.set_aside.tolist() == [40, 41, 42]
     assert curve.fit.max() == pytest.approx(height, rel=0.2)
     assert np.abs(curve.fit[: rows // 2]).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    "heights", [[20] * 5, [300] * 5, [57, 35, 25, 21, 33], [30, -20, 25, 40, -50], [12] * 9]
+)
+@pytest.mark.parametrize("start", [2, 90])
+def test_a_burst_of_outliers_is_set_aside(heights, start):
+    y = np.sin(7 * GRID) + 0.2 * np.random.default_rng(16).normal(size=200)
+    y[start : start + len(heights)] += 0.2 * np.array(heights)
+    curve = mean_curve(GRID, y, GRID)
+    assert curve.set_aside.tolist() == list(range(start, start + len(heights)))
+    assert np.abs(curve.fit - np.sin(7 * GRID)).max() < 0.3
+    assert np.abs(lowess(GRID, y, span="auto") - np.sin(7 * GRID)).max() < 0.3
+
+
+@pytest.mark.parametrize("height", [10, 40, 1000])
+@pytest.mark.parametrize(
+    "shape",
+    [lambda u: np.exp(-5 * u**2), lambda u: 1 - np.abs(u), lambda u: 1 - u**2],
+    ids=["bell", "tent", "arch"],
+)
+def test_a_peak_of_seven_rows_is_kept(shape, height):
+    x = np.arange(100.0)
+    peak = height * np.maximum(shape((x - 60) / 4), 0)
+    for seed in range(3):
+        y = 5 * np.sin(x / 20) + peak + np.random.default_rng(seed).normal(size=100)
+        curve = mean_curve(x, y, x)
+        assert not len(curve.set_aside)
+        assert curve.fit[60] - 5 * np.sin(3) > 0.6 * height
+
+
+def test_outliers_that_overlap_a_skewed_tail_cost_little():
+    rng, ratios = np.random.default_rng(17), []
+    for _ in range(6):
+        x = rng.uniform(size=2000)
+        mean = 3 * np.exp(np.sin(5 * x))
+        clean = rng.exponential(mean)
+        spoilt = np.r_[rng.uniform(50, 200, 80), clean[80:]]
+        ratios.append(np.divide(*(rmse(mean_curve(x, y, x).fit, mean) for y in (spoilt, clean))))
+    assert gmean(ratios) < 1.3
+
+
+@pytest.mark.parametrize("rows", [100, 600, 4000])
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_mostly_zero_amounts_keep_their_mean(rows, share):
+    rng, kept = np.random.default_rng(18), []
+    for _ in range(8):
+        x = rng.uniform(size=rows)
+        y = (rng.uniform(size=rows) < share) * rng.exponential(np.exp(np.sin(5 * x)))
+        kept.append(mean_curve(x, y, x).fit.mean() / y.mean())
+    assert np.mean(kept) == pytest.approx(1, abs=0.02)
 
 
 def test_robust_follows_the_bulk_or_keeps_every_row():
@@ -289,11 +349,22 @@ def test_a_season_is_named_and_averaged_away_if_it_cannot_be_drawn():
     days = np.arange(730.0)
     trend, week = np.sin(days / 200), np.where(days % 7 < 2, 2.5, -1)
     y = trend + week + 0.3 * np.random.default_rng(14).normal(size=730)
-    drawn, at_rows = mean_curve(days, y, days[::4]), mean_curve(days, y, days)
-    assert says(drawn, "every 7 steps")
-    assert says(at_rows, "stl")
-    assert rmse(drawn.fit, trend[::4]) < 0.06
+    curve = mean_curve(days, y, days)
+    assert says(curve, "every 7 steps")
+    assert says(curve, "stl")
+    assert rmse(curve.fit, trend) < 0.06
+    assert rmse(mean_curve(days, y, days, span=0.006).fit, trend + week) < 0.8
     assert not says(mean_curve(days, y - week, days), "season")
+
+
+@pytest.mark.parametrize("settings", [{}, {"span": 0.2}, {"period": 365.0}, {"family": "poisson"}])
+def test_the_curve_does_not_depend_on_where_it_is_read(settings):
+    days = np.arange(730.0)
+    y = 9 + np.sin(days / 200) + np.sin(days) + 0.3 * np.random.default_rng(15).normal(size=730)
+    everywhere = np.array(mean_curve(days, y, days, **settings)[:6])
+    for places in ([333], slice(None, None, 4)):
+        part = mean_curve(days, y, days[places], **settings)
+        np.testing.assert_allclose(part[:6], everywhere[:, places], atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -323,3 +394,15 @@ def test_awkward_tables_give_finite_ordered_bounds(seed):
 def test_what_cannot_be_smoothed_is_named(x, y, settings, cause):
     with pytest.raises(ValueError, match=cause):
         mean_curve(np.array(x, float), np.array(y, float), GRID, **settings)
+
+
+@pytest.mark.parametrize("size", [0.5, 2.0, 11.3, 39.0, 80.0])
+def test_a_radius_holds_its_share_of_the_ranks(size):
+    rng = np.random.default_rng(21)
+    x, ranks = np.sort(rng.uniform(size=20)), rng.uniform(1, 3, 20).cumsum()
+    radii = radii_holding(x, ranks, np.array([size]), x)[0]
+    size = min(size, np.ptp(ranks))
+    starts = np.append(ranks[ranks < ranks[-1] - size], ranks[-1] - size)
+    left, right = np.interp(starts, ranks, x), np.interp(starts + size, ranks, x)
+    between = np.interp(x, (left + right) / 2, (right - left) / 2)
+    np.testing.assert_allclose(radii, np.max([between, right[0] - x, x - left[-1]], axis=0))

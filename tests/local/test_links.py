@@ -86,3 +86,13 @@ def test_a_saved_model_keeps_its_link(family, tmp_path):
 def test_a_wrong_family_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         LocalRegressor(**options).fit(np.arange(9.0)[:, None], np.arange(9.0) - 1)
+
+
+@pytest.mark.parametrize("level", [0.05, 5.0])
+def test_outliers_are_judged_by_their_deviance(level):
+    rng = np.random.default_rng(20)
+    X = rng.uniform(size=(1000, 1))
+    y = rng.poisson(level * np.exp(3 * X[:, 0]))
+    y[:3] += round(60 * level) + 10
+    model = LocalRegressor(span=0.5, family="poisson").fit(X, y)
+    assert 3 <= model.summary().n_outliers <= 10

@@ -155,3 +155,24 @@ def test_the_learned_metric_finds_the_relevant_column(options):
 def test_a_given_ridge_is_kept():
     X, y, _ = wave(6, 100, 3)
     assert LocalRegressor(metric="learned", alpha=0.123).fit(X, y).alpha_ == 0.123
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_chosen_span_crosses_a_long_gap_without_a_dive(side):
+    x = side * np.array([0, 20, 40, 60, 80, 100, 140, 180, 220, 900, 980, 1140.0])
+    y = np.array([0.91, 0.9, 0.85, 0.83, 0.78, 0.75, 0.6, 0.48, 0.24, 0.19, 0.16, 0.12])
+    at, model = side * np.linspace(220, 900, 69), LocalRegressor().fit(x[:, None], y)
+    for curve in (model.predict(at[:, None]), lowess(x, y, span="auto", at=at)):
+        np.testing.assert_allclose(curve, np.linspace(curve[0], curve[-1], 69))
+        assert 0.17 < curve.min() < curve.max() < 0.32
+    chord = np.diff(model.predict(at[[0, -1], None])) / (at[-1] - at[0])
+    np.testing.assert_allclose(model.slopes(at[30:31, None])[0], chord)
+
+
+def test_a_gap_is_bridged_alike_for_one_query_and_for_many():
+    rng = np.random.default_rng(22)
+    x = rng.uniform(size=600) + 3 * (np.arange(600) % 3 == 0)
+    model = LocalRegressor().fit(x[:, None], np.sin(9 * x) + 0.1 * rng.normal(size=600))
+    at = np.linspace(-0.1, 4.1, 50)[:, None]
+    assert np.abs(model.predict(at[3:-3])).max() < 1.2
+    np.testing.assert_allclose(model.predict(at), [model.predict([one])[0] for one in at])

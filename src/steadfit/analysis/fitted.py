@@ -195,7 +195,7 @@ class Fit:
             else:
                 from steadfit.local.diagnostics import diagnose
 
-                found = diagnose(self.fitted, self._at_rows, X, y, weights)
+                found = diagnose(self.fitted, self._at_rows, X, y, weights, self._family)
             columns |= {name + suffix: values for name, values in found.items()}
         layout, rows = self.training.layout, self.training.rows
         return layout.frame({name: layout.spread(values, rows) for name, values in columns.items()})
@@ -227,7 +227,11 @@ class Fit:
             return np.asarray(self.model.outliers_)
         from steadfit.local.diagnostics import flag
 
-        return flag(self.fitted, *self._rows()[1:])
+        return flag(self.fitted, *self._rows()[1:], self._family)
+
+    @property
+    def _family(self) -> str:
+        return str(getattr(self.model, "family", "gaussian"))
 
     def __repr__(self) -> str:
         return f"<Fit: {self.title} of {self.formula or self.encoding_.target}>"

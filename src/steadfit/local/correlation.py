@@ -20,9 +20,15 @@ _WIDTHS = 12  # Roughnesses, from a straight line to a curve that bends at every
 _FEWEST_CELLS, _FEWEST_ASSUMED = 20, 6  # To look for correlation, and to measure an assumed one.
 _SHORTEST_STRETCH, _MOST_STRETCHES = 20, 8
 _LONGEST_PRODUCT = 64  # Variances that can be multiplied without overflow.
-_CHANGE = 3.0  # The deviance that it costs to move to the next roughness between stretches.
+_CHANGE = 1.5  # The deviance that it costs to move to the next roughness between stretches.
+_TRANSITIONS = np.exp(-_CHANGE / 2 * np.abs(np.arange(_WIDTHS) - np.arange(_WIDTHS)[:, None]))
+_TRANSITIONS /= _TRANSITIONS.sum(axis=1, keepdims=True)
 _EVIDENCE = 2.5  # The deviance by which correlation must win,
 _ELSEWHERE = -2.5  # and by which it may lose without the quarter of the series that suits it best.
+#: Short of overwhelming evidence, noise that is the same all along must fit as well as independent
+#: noise that suits each stretch. The latter pays for every stretch past the first few, and the
+#: former is credited for each roughness that it leaves to the trend.
+_OVERWHELMING, _PER_STRETCH, _FREE_STRETCHES, _PER_ROUGHNESS = 30.0, 3.0, 5, 1.8
 _QUIETEST = 0.03  # Added to a stretch's variance, or a run of equal y would fit without limit.
 _SMOOTHEST = (6.0, 12.0)  # The growth that `is_smooth` allows, for even and for uneven x.
 _UNEVEN = 0.25  # The coefficient of variation of the gaps, from which x is uneven.
@@ -125,9 +131,8 @@ def is_smooth(x: Floats, y: Floats, precisions: Floats, growth: float = _SMOOTHE
     noise, and 81-fold for a smooth curve. Quantiles keep one narrow peak from deciding.
     """
     thirds = [pseudo_squares(x[i::3], y[i::3], precisions[i::3]) for i in range(3)]
-    wide, near = np.quantile(
-        [np.concatenate(thirds), pseudo_squares(x, y, precisions)], 0.7, axis=1
-    )
+    squares = np.sort([np.concatenate(thirds), pseudo_squares(x, y, precisions)])
+    wide, near = squares[:, round(0.7 * (len(x) - 1))]
     return bool(wide > growth * near)
 
 
@@ -145,6 +150,10 @@ def _weigh(x: Floats, y: Floats, variances: Floats, lags: Floats) -> _Evidence:
         best = deviances.min(axis=2)
         others = np.sort(np.argsort(best[:, 0] - best[:, by_rho.argmin()])[:-spared])
         is_serial = _gain(_over_paths(deviances[others])) > _ELSEWHERE
+    if is_serial and spared and _gain(by_rho) < _OVERWHELMING:
+        # Nor does it come and go, as the wiggles of a chirp or a few peaks do.
+        apart = deviances[:, 0].min(axis=1).sum() + _PER_STRETCH * (len(sizes) - _FREE_STRETCHES)
+        is_serial = grid.min() - _PER_ROUGHNESS * (grid.argmin() % _WIDTHS) < apart
     return _Evidence(
         by_rho, grid, scales, float(min(scatter, scales.flat[grid.argmin()])), is_serial
     )
@@ -175,7 +184,7 @@ def _likelihoods(
     quarter = count // 4
     x = (x - x[0]) / (2 * (x[-1 - quarter] - x[quarter]))
     # A walk of this roughness is smoothed over about `widths` of the range.
-    widths = np.geomspace(1.0, 0.5 / count, _WIDTHS)
+    widths = (0.5 / count) ** (np.arange(_WIDTHS) / (_WIDTHS - 1))
     roughness = 1 / (count * widths**4 * (1 - _RHOS[:, None]) ** 2)
     stretches = min(max(count // _SHORTEST_STRETCH, 1), _MOST_STRETCHES)
     pieces = -(-count // (stretches * _LONGEST_PRODUCT))
@@ -194,11 +203,10 @@ def _likelihoods(
 
 def _over_paths(deviances: Floats) -> Floats:
     """Each ρ's deviance, with the roughness of every stretch summed out as a Markov chain."""
-    steps = np.abs(np.arange(_WIDTHS) - np.arange(_WIDTHS)[:, None])
-    price = _CHANGE * steps - _pooled(_CHANGE * steps, 1)[:, None]
     so_far = deviances[0]
     for stretch in deviances[1:]:
-        so_far = stretch + _pooled(so_far[:, :, None] + price, 1)
+        least = so_far.min(axis=1, keepdims=True)
+        so_far = stretch + least - 2 * np.log(np.exp((least - so_far) / 2) @ _TRANSITIONS)
     return _pooled(so_far, 1)
 
 

@@ -27,7 +27,7 @@ from steadfit.local.series import in_order, pool_ties
 
 _FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
 _LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.
-_POINTS_PER_CYCLE = 4  # Read at fewer, a cycle would show as a false, slower one.
+_MOST_CYCLES = DRAWN / 4  # Drawn with under four points to each, they show as a slower wave.
 _FARTHEST = 2.0**200  # From the other y, in their spreads. Its fourth power is still a float.
 _NO_ROWS: Integers = np.empty(0, np.int64)
 
@@ -102,9 +102,7 @@ def mean_curve(
         largest = y[np.abs(y).argmax()]
         raise InputError(f"y holds {largest:g}, too far from its other values to be averaged in.")
     series = pool_ties(*rows)
-    most_cycles = max(len(at), DRAWN) / _POINTS_PER_CYCLE
-    is_open = span is None and period is None and len(at) < len(series.x)
-    while is_open and (season := too_fast(series, most_cycles)):
+    while span is None and period is None and (season := too_fast(series, _MOST_CYCLES)):
         series = cycle_means(series, season)
         said.append(notes.averaged_away(season))
     fitted = fit_series(series, settings)

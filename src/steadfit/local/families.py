@@ -16,6 +16,7 @@ LONGEST_STEP = 3.0  # In η, for one round of scoring.
 SKEWED_FACTOR = 1.1  # On standard errors, since an extreme estimate comes with too small a one.
 _WIDEST_LOGIT = 30.0  # Beyond it, 1 − μ has no digits left.
 _WIDEST_LOG = 300.0  # The square of such a mean is still a float.
+_EXACT = 1e-12  # Of y: a smaller deviance is rounding error.
 #: Through a run of zeros η would fall for ever. So y is pulled towards its mean, by as much as if
 #: this many rows with that mean were spread among the others.
 _PRIOR_ROWS = 0.25
@@ -55,6 +56,15 @@ class Family(NamedTuple):
         if self == POISSON:
             return 2 * (self.mean(eta) - y * eta)
         return np.asarray(2 * (np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))) - y * eta))
+
+    def residuals(self, y: Floats, mean: Floats) -> Floats:
+        """Signed roots of the deviances, which are nearly normal and of one size at any mean."""
+        if self == GAUSSIAN:
+            return y - mean
+        from scipy.special import kl_div  # Slow to import.
+
+        half = kl_div(y, mean) + (kl_div(1 - y, 1 - mean) if self == BINOMIAL else 0.0)
+        return np.asarray(np.sign(y - mean) * np.sqrt(2 * np.where(half > _EXACT * y, half, 0.0)))
 
     def margin(self, wald: Floats) -> Floats:
         """The half-width of an interval for η, from the Wald interval's.

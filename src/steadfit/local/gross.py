@@ -8,7 +8,6 @@ the tail are set aside. Rows that depart together are a feature of the curve, an
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from steadfit._base.inputs import Booleans, Floats, Integers
 
@@ -19,8 +18,12 @@ _QUARTILE_VARIANCE = 0.835  # and n × the variance of its logarithm in a sample
 _FILLED = 4.0  # The most that the upper quartile is taken to be, in medians. It is usually 1.7.
 _FAR = 4.5  # Deviations, beyond which a row of symmetric noise is set aside,
 _NEARER = 3.3  # and the same where such rows are many.
+_UNDERSTATED = 1.3  # How much larger a score may prove than a running median makes it.
 _RUN, _SHOULDER = 5, 2.0  # So many rows in a row, this many deviations to one side, are a peak,
 _TIP = 0.45  # if three of them have this share of the row's height.
+#: So are four rows with the first of these shares, or three with the second, if they are clear of
+#: the noise. Three suffice only in a peak so faint that its other rows are lost in it.
+_BROAD, _CLEAR, _FAINT = (0.12, 0.25), 2.8, 40.0
 _FLANK = 9  # The rows on each side by which a row is judged.
 _CODE = 1000.0  # Deviations from which a repeated value is a code for something, and no plateau.
 _COMMON = 0.1  # The share of the rows that makes a value common.
@@ -29,10 +32,17 @@ _THINNING = 0.6  # The extra rows there, for each far row, that make the far one
 #: Outliers that together add under this share to the squared error of a curve of so many degrees
 #: of freedom are left in, except any that are plainly gross.
 _HARMLESS, _USUAL_FREEDOM, _PLAINLY = 0.2, 8.0, 12.0
-_SKEWED = 3.0  # Standard errors of the skewness of the other rows.
+_SKEWED, _HINT = 3.0, 0.5  # Standard errors of the skewness of the other rows.
 _GAP = 7.0  # The mean spacings of the tail that make a gap. Chance gives one in e⁷.
 _LEAST_GAP, _SURE_GAP = 1.3, 12.0  # Ratios below which there is no gap, and above which there is.
 _LIGHT_INDEX, _SKEWED_INDEX = 0.3, 0.8  # What a tail's index is taken for, until its rows say more.
+#: Of the rows past some height, the share that is past twice that height is under a half in any
+#: tail that has a mean. A valley must have the first share, and no tail is taken to have less than
+#: the second.
+_VALLEY_SHARE, _TAIL_SHARE = 0.6, 0.25
+_VALLEY_DEVIANCE = 9.0  # By which a valley's share must pass that of the tail below it.
+_MOST_PAST_VALLEY = 0.065  # Of the rows.
+_MOST_OF_AMOUNTS = 0.2  # Of the rows above the least y, which is often zero. Past a valley, half.
 _MOST = 0.2  # The largest share of the rows that can be outliers.
 
 
@@ -40,7 +50,9 @@ def running_median(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """A resistant curve at sorted x, and how far an outlier nearby could have moved it."""
     stride = max(len(x) // _MOST_WINDOWS, 1)
     size = min(max(2 * round(math.log2(len(x))) - 3, _WINDOW), (len(x) - 1) // 2 | 1)
-    medians = np.sort(sliding_window_view(y, size)[::stride], axis=1)[:, size // 2]
+    medians = np.sort(
+        y[np.arange(0, len(y) - size + 1, stride)[:, None] + np.arange(size)], axis=1
+    )[:, size // 2]
     centres = x[size // 2 :: stride][: len(medians)]
     # The ends carry on along the line through the nearest medians.
     reach, ends = min(size // 2, len(medians) - 1), []
@@ -48,18 +60,25 @@ def running_median(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         run = centres[far] - centres[near]
         lever = min((centres[near] - end) / run, 3.0) if run else 0.0
         ends.append(medians[near] - lever * (medians[far] - medians[near]))
-    centres, medians = np.r_[x[0], centres, x[-1]], np.r_[ends[0], medians, ends[1]]
+    centres, medians = (
+        np.concatenate([x[:1], centres, x[-1:]]),
+        np.concatenate([ends[:1], medians, ends[1:]]),
+    )
     steps = np.abs(np.diff(medians)) / stride
-    slack = np.maximum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
+    steps = np.concatenate([steps[:1], steps, steps[-1:]])
+    slack = np.maximum(steps[:-1], steps[1:])
     return np.interp(x, centres, medians), np.interp(x, centres, slack)
 
 
-def local_deviation(residuals: Floats) -> Floats:
+def local_deviation(residuals: Floats, ignored: Integers | None = None) -> Floats:
     """The noise's deviation around each row, from upper quartiles of the residuals' sizes."""
     count = len(residuals)
+    if ignored is not None and _RUN <= len(ignored) < count / 2:  # Fewer cannot fill a quartile.
+        others = np.delete(np.arange(count), ignored)
+        return np.asarray(np.interp(np.arange(count), others, local_deviation(residuals[others])))
     size = min(count, max(20, min(round(0.8 * math.sqrt(count)), 200)))
     starts = np.linspace(0, count - size, min(2 * count // size, 400)).astype(np.int64)
-    blocks = np.sort(np.abs(sliding_window_view(residuals, size)[starts]), axis=1)
+    blocks = np.sort(np.abs(residuals[starts[:, None] + np.arange(size)]), axis=1)
     quartiles, medians = blocks[:, (3 * size - 1) // 4], blocks[:, size // 2]
     # By chance, outliers can fill a quarter of a block.
     is_filled = (quartiles > _FILLED * medians) & (medians > 0)
@@ -69,15 +88,16 @@ def local_deviation(residuals: Floats) -> Floats:
         quartiles[quartiles == 0] = np.median(others) if len(others) else 1.0
     # Blocks differ by chance too, so they are smoothed and drawn towards their middle.
     logs = np.log(quartiles)
-    padded = np.r_[logs[0], logs[0], logs, logs[-1], logs[-1]]
+    padded = logs.take(np.arange(-2, len(logs) + 2), mode="clip")
     smooth, chance = (
         np.convolve(padded, np.array([1, 2, 2, 2, 1]) / 8, "valid"),
         _QUARTILE_VARIANCE / size,
     )
-    middle = np.median(logs)
+    middle = np.sort(logs)[[(len(logs) - 1) // 2, len(logs) // 2]].sum() / 2
     kept = max(1 - 0.7 * chance / max(np.mean((smooth - middle) ** 2), 1e-300), 0.0)
     logs = np.maximum(middle + kept * (smooth - middle), logs - 2 * math.sqrt(chance))
-    return np.interp(np.arange(count, dtype=np.float64), starts + (size - 1) / 2, np.exp(logs))
+    centres = starts + (size - 1) / 2
+    return np.asarray(np.interp(np.arange(count, dtype=np.float64), centres, np.exp(logs)))
 
 
 def least_deviation(y: Floats) -> float:
@@ -91,15 +111,24 @@ def least_deviation(y: Floats) -> float:
     return float(steps[len(steps) // 4]) / 2 if is_common and len(steps) > 2 else 0.0
 
 
-def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats) -> Integers:
-    """Those of the rows that stand apart from their neighbours, as no peak or step does."""
+def isolated(
+    rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats, bursts: Integers
+) -> Integers:
+    """Those of the rows that are in `bursts`, or stand apart as no peak or step does."""
+    if not len(rows):
+        return rows
     last, middle = len(x) - 1, _RUN - 1
     mirrored = np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
     around = last - np.abs(last - mirrored)
     heights = _heights(x, y, around) / residuals[rows, None]
-    own = heights[:, [middle]]
-    foot = np.maximum(_SHOULDER / np.abs(scores[rows, None]), 0.02 * own)
-    is_peak = (_run_length(heights > foot) >= _RUN) & (_run_length(heights > _TIP * own) >= 3)
+    own, unit = heights[:, [middle]], 1 / np.abs(scores[rows, None])
+    tip = _run_length(heights > _TIP * own)
+    is_peak = (tip >= 3) & (_run_length(heights > np.maximum(_SHOULDER * unit, 0.02 * own)) >= _RUN)
+    # Shorter runs are peaks too, unless they are bursts. An end row's neighbours count twice.
+    four, three = (_run_length(heights > np.maximum(_CLEAR * unit, part * own)) for part in _BROAD)
+    is_faint = (heights < _FAINT * unit).all(axis=1)
+    is_short = ((four >= 4) & (tip >= 3)) | (is_faint & (three >= 3) & (tip >= 2))
+    is_peak |= is_short & (rows > 1) & (rows < last - 1)
 
     # A row that is level with its flanks has only been missed by the curve, if those beside it
     # are missed too, or if it lies in line with them.
@@ -109,7 +138,9 @@ def isolated(rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Fl
     is_between = np.sign(y[rows, None] - y[beside]).prod(axis=1) < 0
     is_level = (own[:, 0] < 0.5) & (is_missed | is_in_line | is_between)
     is_code = (y[beside] == y[rows, None]).any(axis=1) & (np.abs(scores[rows]) > _CODE)
-    return rows[is_code | ~(is_peak | is_level)]
+    if len(bursts):
+        is_code |= np.isin(rows, bursts)
+    return np.asarray(rows[is_code | ~(is_peak | is_level)])
 
 
 def _heights(x: Floats, y: Floats, around: Integers) -> Floats:
@@ -129,18 +160,22 @@ def _run_length(flags: Booleans) -> Integers:
 
 
 def gross_rows(
-    x: Floats, y: Floats, residuals: Floats, scores: Floats, may_be_skewed: bool
+    x: Floats, y: Floats, residuals: Floats, scores: Floats, bursts: Integers, may_be_skewed: bool
 ) -> Integers:
     """The rows to set aside. `scores` are the residuals in units of the local deviation."""
     count = len(scores)
-    caution = 1 + 8 / count + (16 / count) ** 2  # Few rows tell the deviation poorly.
-    cutoff = max(_FAR * caution, math.sqrt(2 * math.log(100 * count)))
-    rows = isolated(np.flatnonzero(np.abs(scores) > _NEARER * caution), x, y, residuals, scores)
+    nearer, cutoff = _cutoffs(count)
+    rows = np.flatnonzero(np.abs(scores) > nearer)
+    if not (np.abs(scores[rows]) > cutoff).any():
+        return rows[:0]
+    rows = isolated(rows, x, y, residuals, scores, bursts)
     if not (np.abs(scores[rows]) > cutoff).any():
         return rows[:0]
     sample = scores[:: 1 + count // 50_000]
     skew, found = _skewness(sample), []
-    may_be_skewed = may_be_skewed and skew > 1  # Near a floor of zero, a hint is enough.
+    amounts = int(np.count_nonzero(y != y.min()))
+    # Near a floor of zero a hint of skew is enough, and so are many rows on the floor.
+    may_be_skewed = may_be_skewed and (skew > _HINT or amounts < count * (1 - _COMMON))
     for side in (1, -1):
         near = rows[side * scores[rows] > 0]
         far = near[side * scores[near] > cutoff]
@@ -156,14 +191,35 @@ def gross_rows(
         is_skewed = side * skew > _SKEWED and (excess > 2 * chance or side * skew > 2 * _SKEWED)
         if is_long or is_skewed or (may_be_skewed and side > 0):
             index = _SKEWED_INDEX if may_be_skewed else _LIGHT_INDEX
-            found.append(_past_gap(side * scores, far, cutoff, index))
+            tail = side * scores
+            most = _MOST_OF_AMOUNTS * amounts
+            valley = _valley(tail, cutoff, min(most / 2, _MOST_PAST_VALLEY * count))
+            beyond = _past_gap(tail, far, cutoff, index, most), far[tail[far] > valley]
+            found.append(max(beyond, key=len))
         else:  # Once outliers are common, a nearer row is likelier one of them than noise.
             found.append(near if len(far) >= max(2, count / 200) else far)
     rows = np.sort(np.concatenate(found))
-    sizes = scores[rows].clip(-1e50, 1e50)
-    if sizes @ sizes + sizes.sum() ** 2 / _USUAL_FREEDOM < _HARMLESS * count:
-        rows = rows[np.abs(sizes) > _PLAINLY]
+    rows = rows[_worth_removing(scores[rows], count)]
     return rows if len(rows) <= _MOST * count else rows[:0]
+
+
+def may_hold_gross(scores: Floats) -> bool:
+    """Whether `gross_rows` could find any, if a better curve made these scores a little larger."""
+    far = scores[np.abs(scores) > _cutoffs(len(scores))[1] / _UNDERSTATED]
+    return bool(_worth_removing(_UNDERSTATED * far, len(scores)).any())
+
+
+def _cutoffs(count: int) -> tuple[float, float]:
+    """The scores that make a row an outlier: where outliers are common, and anywhere."""
+    caution = 1 + 8 / count + (16 / count) ** 2  # Few rows tell the deviation poorly.
+    return _NEARER * caution, max(_FAR * caution, math.sqrt(2 * math.log(100 * count)))
+
+
+def _worth_removing(scores: Floats, count: int) -> Booleans:
+    """Of outliers among `count` rows: all, or if together they do little harm, the plain ones."""
+    sizes = scores.clip(-1e50, 1e50)
+    harm = sizes @ sizes + sizes.sum() ** 2 / _USUAL_FREEDOM
+    return np.asarray((np.abs(sizes) > _PLAINLY) | (harm >= _HARMLESS * count))
 
 
 def _skewness(scores: Floats) -> float:
@@ -174,8 +230,8 @@ def _skewness(scores: Floats) -> float:
     return float(squares @ bulk / max(squares.mean(), 1e-100) ** 1.5 / math.sqrt(6 * len(bulk)))
 
 
-def _past_gap(scores: Floats, far: Integers, cutoff: float, prior: float) -> Integers:
-    """The far rows above the lowest gap in the upper tail.
+def _past_gap(scores: Floats, far: Integers, cutoff: float, prior: float, most: float) -> Integers:
+    """The far rows above the lowest gap in the upper tail: `most` at most, unless it is vast.
 
     In a Pareto tail, k × the log-ratio of the k-th largest value to the next is exponential, with
     the same mean for every k. Lighter tails only make the top spacings smaller.
@@ -187,6 +243,29 @@ def _past_gap(scores: Floats, far: Integers, cutoff: float, prior: float) -> Int
     for k in np.flatnonzero(drops[: len(far)] > math.log(_LEAST_GAP)):
         below = tail[k + 1 : k + 42]
         index = (np.sum(below - below[-1]) + 4 * prior) / (len(below) + 3)  # Hill's, steadied.
-        if drops[k] * min(k + 1, 4) > _GAP * index or drops[k] > math.log(_SURE_GAP):
-            last = k + 1
+        if (k < most and drops[k] * min(k + 1, 4) > _GAP * index) or drops[k] > math.log(_SURE_GAP):
+            last = int(k) + 1
     return far[:last]
+
+
+def _valley(scores: Floats, cutoff: float, most: float) -> float:
+    """The score at which the tail has died out and a second population begins, or infinity.
+
+    Among many rows the two overlap, and leave no gap. But the count of the rows beyond a height
+    then almost stops falling, as no single tail's does.
+    """
+    tail = np.sort(scores[scores > 0.5]) + 1  # A skewed amount's mean is about one deviation.
+    if not len(tail) or tail[-1] <= cutoff + 1:
+        return math.inf
+    heights = (cutoff + 1) * 2 ** np.arange(0.25, 6, 0.25)
+    beyond, half, quarter = len(tail) - tail.searchsorted(heights / np.array([[1], [2], [4]]))
+    within = half - beyond
+    share = (beyond + 1e-9) / (half + 1e-6)
+    usual = np.clip((within + 1) / (quarter - beyond + 2), _TAIL_SHARE, 0.99)
+    deviance = 2 * (beyond * np.log(share / usual) + within * np.log((1 - share) / (1 - usual)))
+    is_valley = (share > np.maximum(usual, _VALLEY_SHARE)) & (deviance > _VALLEY_DEVIANCE)
+    is_valley &= beyond <= most
+    if not is_valley.any():
+        return math.inf
+    is_deepest = is_valley & (share > share[is_valley].max() - 0.05)
+    return float(heights[is_deepest.argmax()] / math.sqrt(2) - 1)

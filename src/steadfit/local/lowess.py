@@ -27,6 +27,7 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.engines.normal_equations import Layout, layout_for
 from steadfit.local.engines.polynomial import Polynomial, polynomial
 from steadfit.local.engines.problem import NO_VALUES
+from steadfit.local.gaps import bridges
 from steadfit.local.groups import group_numbers, sort_within_groups
 from steadfit.local.metric import power_of_two
 from steadfit.local.robustness import robustify
@@ -143,7 +144,11 @@ def _smooth_one(
 
     curve, known = np.full(len(queries), np.nan), ~np.isnan(queries)
     if known.any():
-        fits = robustify(smoother, iterations).exact(queries[known, None] * factor).fit
+        smoother, points = robustify(smoother, iterations), queries[known, None] * factor
+        fits = smoother.exact(points).fit
+        if span is None:
+            inside, values, _ = bridges(smoother, points, lambda edges: smoother.exact(edges).fit)
+            fits[inside] = values
         curve[known] = fits + smoother.level
     return curve
 

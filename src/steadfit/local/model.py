@@ -1,5 +1,7 @@
 """The local model: it keeps a tuned smoother's state, and answers in the data's own terms."""
 
+from __future__ import annotations
+
 import copy
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +18,7 @@ from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.text import count
 from steadfit.local.engines.polynomial import check_size
 from steadfit.local.families import FAMILIES, GAUSSIAN, LINK_NOTES, Family
+from steadfit.local.gaps import bridges
 from steadfit.local.intervals import Bands, for_new_rows, through_link
 from steadfit.local.noise import is_costly
 from steadfit.local.serial import find_serial
@@ -96,6 +99,7 @@ class Local(Model):
             None if eta is None else restore(smoother.engine.order, eta),
             self.correlation,
             is_costly(smoother),
+            selection is not None and selection.parameter == "span",
         )
         self.__dict__.pop("_bands", None)
         self._smoother = smoother
@@ -119,8 +123,12 @@ class Local(Model):
         if not self.state_.degree:
             return np.zeros(points.shape)
         fits = self._smoother.exact(points, "coefficients")
-        gain = self._family.variance(self._family.mean(fits.fit + self._smoother.level))
-        return (gain * fits.coefficients[1 : 1 + points.shape[1]]).T * self.state_.scaling.factors
+        eta, slopes = fits.fit + self._smoother.level, fits.coefficients[1 : 1 + points.shape[1]]
+        if self._bridges_gaps:
+            inside, values, chords = bridges(self._smoother, points, self._unbridged)
+            eta[inside], slopes[0, inside] = values, chords
+        gain = self._family.variance(self._family.mean(eta))
+        return (gain * slopes).T * self.state_.scaling.factors
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.95, kind: str = "confidence", method: str = "adaptive"
@@ -226,6 +234,17 @@ class Local(Model):
         queries = self._queries(X)
         return self.state_.scaling.points(queries)
 
+    @property
+    def _bridges_gaps(self) -> bool:
+        return self.state_.bridges_gaps and self._smoother.is_linear
+
     def _predict(self, points: Floats) -> Floats:
+        eta = self._unbridged(points)
+        if self._bridges_gaps:
+            inside, values, _ = bridges(self._smoother, points, self._unbridged)
+            eta[inside] = values
+        return eta
+
+    def _unbridged(self, points: Floats) -> Floats:
         fits = self._smoother.values(points, mesh=self.state_.mesh)
         return np.asarray(fits.fit + self._smoother.level)

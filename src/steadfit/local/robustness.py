@@ -11,9 +11,10 @@ from functools import cache
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit._base.order import median_abs
 from steadfit._base.outliers import NORMAL_MEDIAN
+from steadfit.local.bursts import find_bursts
 from steadfit.local.engines.engine import Sites
 from steadfit.local.gross import isolated, least_deviation, local_deviation, running_median
 from steadfit.local.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
@@ -53,9 +54,9 @@ def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str
         residuals = _residuals(smoother, sites)[0]
         if scale == "local":
             residuals *= np.sqrt(smoother.weights)
-            median = NORMAL_MEDIAN * deviations(smoother, residuals)
+            median = NORMAL_MEDIAN * deviations(smoother, residuals, floor == 0)
         else:
-            median = np.float64(max(median_abs(residuals), _rounding(smoother)))
+            median = np.array(max(median_abs(residuals), _rounding(smoother)))
         weights = _bisquare(residuals / (CUTOFF * median))
         smoother = smoother.but(robustness=np.maximum(weights, floor))
     return smoother
@@ -101,13 +102,8 @@ def resistant_start(smoother: Smoother) -> Floats:
     roots, start = np.sqrt(smoother.weights), np.ones(rows)
     if dimensions == 1 and smoother.design is None and rows >= _FEWEST_FOR_MEDIANS:
         order = in_order(smoother.engine.points[0])[0]
-        x, y, roots = smoother.engine.points[0, order], y[order], roots[order]
-        median, slack = running_median(x, y)
-        residuals = y - median
-        deviation = np.maximum(local_deviation(roots * residuals), _least(smoother))
-        scores = residuals / (deviation / roots + slack / 2)
-        far = isolated(np.flatnonzero(abs(scores) > _REJECTED / 2), x, y, residuals, scores)
-        start[order[far]] = _bisquare(scores[far] / _REJECTED)
+        order, scores = _distant(smoother, order)
+        start[order] = _bisquare(scores / _REJECTED)
         return start
 
     # y is first drawn in to fences that no minority can move. Huber's weights then empty nothing.
@@ -125,6 +121,23 @@ def resistant_start(smoother: Smoother) -> Floats:
     return _bisquare(residuals / (_REJECTED * deviations(smoother, residuals)))
 
 
+def _distant(smoother: Smoother, order: Integers) -> tuple[Integers, Floats]:
+    """The rows that stand apart along the one feature, and their scores about a running median."""
+    bursts = order[:0]
+    while True:
+        x, y = smoother.engine.points[0, order], smoother.y[order]
+        roots = np.sqrt(smoother.weights[order])
+        median, slack = running_median(x, y)
+        residuals = y - median
+        deviation = np.maximum(local_deviation(roots * residuals), _least(smoother)) / roots
+        if len(bursts) or not len(found := find_bursts(x, y, deviation)):
+            break
+        bursts, order = order[found], np.delete(order, found)  # The median may have followed them.
+    scores = residuals / (deviation + slack / 2)
+    far = isolated(np.flatnonzero(abs(scores) > _REJECTED / 2), x, y, residuals, scores, order[:0])
+    return np.append(order[far], bursts), np.append(scores[far], np.full(len(bursts), _REJECTED))
+
+
 def pilot_of(smoother: Smoother, parameter: str | None = "span") -> Smoother:
     """The smoother without robustness, and with a fairly local `parameter` if none is set yet."""
     plain, rows = smoother.but(robustness=None), len(smoother.y)
@@ -140,12 +153,13 @@ def pilot_of(smoother: Smoother, parameter: str | None = "span") -> Smoother:
     return plain.but(span=None, bandwidth=radius) if radius else plain
 
 
-def deviations(smoother: Smoother, residuals: Floats) -> Floats:
+def deviations(smoother: Smoother, residuals: Floats, is_gross: Booleans | None = None) -> Floats:
     """The noise's deviation around each row, in a way that outliers hardly move."""
     (dimensions, rows), least = smoother.engine.points.shape, _least(smoother)
     if dimensions == 1:
         order, local = in_order(smoother.engine.points[0])[0], np.empty(rows)
-        local[order] = local_deviation(residuals[order])
+        gross = None if is_gross is None else np.flatnonzero(is_gross[order])
+        local[order] = local_deviation(residuals[order], gross)
         return np.maximum(local, least)
     middle = max(median_abs(residuals), least)
     logs = averager(smoother, np.log(np.abs(residuals / middle).clip(0.05, 50)))
@@ -153,7 +167,7 @@ def deviations(smoother: Smoother, residuals: Floats) -> Floats:
         span = min(max(_SCALE_ROWS, math.sqrt(rows)) / rows, 1.0)
         logs = logs.but(kernel="tricube", span=span, bandwidth=None)
     local = middle / NORMAL_MEDIAN * np.exp(logs.values(None).fit + logs.level + _LOG_MEDIAN)
-    return np.maximum(local, least)
+    return np.asarray(np.maximum(local, least))
 
 
 def averager(smoother: Smoother, values: Floats) -> Smoother:

@@ -101,7 +101,9 @@ class HeldOut:
             roots = np.sqrt(weights)
             overall = np.array([robust_deviation(roots * line) for line in errors])
             best = np.argmin(overall**2 + penalties)
-            noise = local_deviation(roots * errors[best]) if smoother.is_linear else 0.0
+            kept = smoother.robustness
+            gross = None if kept is None else np.flatnonzero(kept[self.index] == 0)
+            noise = local_deviation(roots * errors[best], gross) if smoother.is_linear else 0.0
             cap = _CAP * np.maximum(noise, overall[best]) / roots
             if overall[best] > 1e-9 * smoother.typical:
                 errors = np.minimum(np.abs(errors), cap)

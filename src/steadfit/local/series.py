@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Floats, Integers, frozen
+from steadfit._base.jit import compiled
 from steadfit._base.order import sort_with_order
 
 _EVERY_POINT = 2.5  # Pooling fewer points than this to a cell would save little.
@@ -116,21 +117,31 @@ def pseudo_squares(x: Floats, y: Floats, weights: Floats) -> Floats:
     These are the pseudo-residuals of Gasser, Sroka and Jennen-Steinmetz (1986), which need no
     fitted curve. The end points repeat their neighbours'.
     """
-    squares = np.zeros(len(x))
-    if len(x) > 2:
-        left = (x[2:] - x[1:-1]) / (x[2:] - x[:-2])
-        right = 1 - left
-        distance = left * y[:-2] + right * y[2:] - y[1:-1]
-        variance = left**2 / weights[:-2] + 1 / weights[1:-1] + right**2 / weights[2:]
-        squares[1:-1] = distance**2 / variance
-        squares[0], squares[-1] = squares[1], squares[-2]
+    squares = np.empty(len(x))  # NumPy's pages are quicker to fill than Numba's.
+    x, y, weights = (frozen(np.ascontiguousarray(part)) for part in (x, y, weights))
+    _fill_squares(x, y, weights, squares)
     return squares
 
 
-def squares_of(series: Series, cells: Cells, curve: Floats | float = 0.0) -> Squares:
+@compiled
+def _fill_squares(x: Floats, y: Floats, weights: Floats, squares: Floats) -> None:
+    last = len(x) - 1
+    squares[0] = squares[last] = 0.0
+    for i in range(last - 1):
+        left = (x[i + 2] - x[i + 1]) / (x[i + 2] - x[i])
+        right = 1 - left
+        distance = left * y[i] + right * y[i + 2] - y[i + 1]
+        variance = left * left / weights[i] + 1 / weights[i + 1] + right * right / weights[i + 2]
+        squares[i + 1] = distance * distance / variance
+    if last > 1:
+        squares[0], squares[last] = squares[1], squares[last - 1]
+
+
+def squares_of(series: Series, cells: Cells, curve: Floats | None = None) -> Squares:
     """From the scatter of tied rows, or else from pseudo-residuals about `curve` at the points."""
     within, replicates = cells.total(series.within), cells.rows - cells.points
-    between = cells.total(pseudo_squares(series.x, series.y - curve, series.weights))
+    y = series.y if curve is None else series.y - curve
+    between = cells.total(pseudo_squares(series.x, y, series.weights))
     rows, points = cells.rows.sum(), len(series.x)
     if within.sum() <= _COPIES * between.sum() * (rows - points) / points:
         replicates = 0 * replicates

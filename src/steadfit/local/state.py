@@ -34,6 +34,7 @@ class State(NamedTuple):
     eta: Floats | None  # With a link: the curve at the rows, about which y is linearised.
     correlation: str | None
     noise_nearby: bool
+    bridges_gaps: bool
 
 
 def smoother_from(state: State, features: int) -> Smoother:
@@ -66,4 +67,6 @@ def smoother_from(state: State, features: int) -> Smoother:
     if (family := FAMILIES[state.family]) == GAUSSIAN:
         return smoother
     family.check(state.y)
+    if state.eta is None:
+        raise InputError("The curve on the scale of the link is missing.")
     return Link.of(smoother, family).working(smoother, as_vector(state.eta, "eta", len(X))[order])

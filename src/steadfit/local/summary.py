@@ -131,7 +131,7 @@ def summarise(model: Any, at_rows: AtRows, target: str = "") -> LocalSummary:
         scale=scale,
         r_squared=r_squared,
         freedom=float(leverage.sum()),
-        n_outliers=int(flag(fit, state.y, state.weights).sum()),
+        n_outliers=int(flag(fit, state.y, state.weights, state.family).sum()),
         n_rows=len(fit),
         notes=model._notes(),
     )

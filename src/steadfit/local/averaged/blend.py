@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
+from steadfit.local.averaged.hermite import gradient
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
 from steadfit.local.correlation import Correlation
@@ -118,7 +119,7 @@ def missed_features(scores: Floats) -> Integers:
     around = scores.take(far[:, None] + np.arange(-2, 3), mode="clip") * np.sign(scores[far, None])
     is_tall = around[:, 1:4].min(axis=1) > _MISSED
     is_broad = (around.min(axis=1) > _MISSED / 2) & (around.mean(axis=1) > _MISSED * 0.9)
-    return far[is_tall | is_broad]
+    return np.asarray(far[is_tall | is_broad])
 
 
 def _errors(
@@ -134,7 +135,7 @@ def _errors(
     wary = wary.reshape(shares.shape) * tried.leverage.sum(axis=1, keepdims=True)
     wary /= wary.sum(axis=0)
     departures = tried.fits - curve
-    tilts = np.gradient(departures, ladder.x, axis=1)
+    tilts = gradient(departures, ladder.x)
     squares = np.array([tried.variance + departures**2, tried.slope_variance + tilts**2])
     # The shares ripple, and a band should not. So its ratio to an even average's is smoothed.
     even = shares.mean(axis=1) @ np.log(np.array([tried.variance, tried.slope_variance]) + 1e-300)

@@ -5,12 +5,13 @@ candidates are averaged with exponential weights, by their risk overall and thei
 the curve can be smooth in one place and detailed in another.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit.local.averaged.passes import fading_sums, fit_radii
+from steadfit.local.averaged.passes import fading_sums, fit_radii, radii_holding
 from steadfit.local.series import Cells
 
 _RATIO = 1.4  # Between one rung's radius and the next.
@@ -78,7 +79,7 @@ class Ladder(NamedTuple):
         x, count, values = self.x, len(self.x), np.ascontiguousarray(values.T)
         if self.period is not None:
             x, reach, values = unrolled(x, self.period), np.tile(reach, 3), np.tile(values, (3, 1))
-        decay = np.exp(-4 * np.diff(x) / (reach[1:] + reach[:-1]))
+        decay = np.exp(-4 * (x[1:] - x[:-1]) / (reach[1:] + reach[:-1]))
         sums = fading_sums(fading_sums(values, decay), decay)
         sums *= 2 / fading_sums(np.ones((len(x), 1)), decay)
         return (sums if self.period is None else sums[count:-count]).T
@@ -91,15 +92,16 @@ def build_ladder(cells: Cells, period: float | None, *, to_points: bool = False)
     if period is not None:
         line, points = unrolled(x, period), np.tile(points, 3)
     ranks = points.cumsum() - points / 2
-    fewest, most = min(_FEWEST_CELLS / count, 0.5), 1.0
-    spans = np.geomspace(fewest, most, 1 + round(np.log(most / fewest) / np.log(_RATIO)))
-    radii = np.array([_radius(line, ranks, span * cells.points.sum(), x) for span in spans])
+    fewest = min(_FEWEST_CELLS / count, 0.5)
+    steps = round(-math.log(fewest) / math.log(_RATIO))
+    spans = fewest ** (np.arange(steps, -1, -1) / steps)
+    radii = radii_holding(line, ranks, spans * cells.points.sum(), x)
     typical = np.exp(np.log(radii) @ cells.points / cells.points.sum())[:, None]
     radii = typical * (radii / typical) ** _SPACING
     if period is None:
         radii = np.vstack([radii, np.outer(_BEYOND, radii[-1])])
         radii[-1] = np.maximum(radii[-1], _BEYOND[-1] * (x[-1] - x[0]))
-    third = _radius(line, np.arange(len(line), dtype=np.float64), 2.0, x)
+    third = radii_holding(line, np.arange(len(line), dtype=np.float64), np.array([2.0]), x)[0]
     least = _PAST_THIRD * np.maximum(third, _third_nearest(line, x))
     return Ladder(x, np.maximum(radii, least), period)
 
@@ -108,7 +110,8 @@ def span_ladder(cells: Cells, span: float, period: float | None) -> Ladder:
     """The one rung whose windows each hold this share of the rows."""
     x, rows = cells.x, cells.rows
     line, rows = (x, rows) if period is None else (unrolled(x, period), np.tile(rows, 3))
-    radius = _radius(line, rows.cumsum() - rows / 2, min(span, 1) * cells.rows.sum(), x)
+    size = np.array([min(span, 1) * cells.rows.sum()])
+    radius = radii_holding(line, rows.cumsum() - rows / 2, size, x)[0]
     ladder = Ladder(x, np.maximum(radius, _PAST_THIRD * _third_nearest(line, x))[None], period)
     # A span's radius has a kink at every row, which would show in the band.
     sums = ladder.nearby(
@@ -120,15 +123,6 @@ def span_ladder(cells: Cells, span: float, period: float | None) -> Ladder:
 def unrolled(x: Floats, period: float) -> Floats:
     """Periodic x with a turn before it and a turn after."""
     return np.concatenate([x - period, x, x + period])
-
-
-def _radius(x: Floats, ranks: Floats, size: float, at: Floats) -> Floats:
-    """The radius about `at` that holds `size` of the ranks, which rise smoothly along x."""
-    size = min(size, ranks[-1] - ranks[0])
-    starts = np.append(ranks[ranks < ranks[-1] - size], ranks[-1] - size)
-    left, right = np.interp(starts, ranks, x), np.interp(starts + size, ranks, x)
-    radius = np.interp(at, (left + right) / 2, (right - left) / 2)
-    return np.asarray(np.maximum(radius, np.maximum(right[0] - at, at - left[-1])))
 
 
 def _third_nearest(x: Floats, at: Floats) -> Floats:

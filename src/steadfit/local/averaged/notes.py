@@ -35,8 +35,8 @@ def averaged_away(season: Season) -> str:
     """The note on a cycle that is too fine to draw."""
     return (
         f"y has a seasonal pattern that repeats about every {season.steps:.3g} steps of x, too "
-        "fast for the points where the curve is read. So the curve is the mean over each cycle: "
-        "stl would separate the two, and reading it at every x follows the cycle."
+        "often to draw. So the curve is the trend, through the mean of each cycle: stl would "
+        "separate the two, and a short span follows the cycle."
     )
 
 

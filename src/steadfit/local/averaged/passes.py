@@ -1,7 +1,6 @@
 """The compiled passes over the cells: local fits at many radii, and a running sum of their risks.
 
-The engines fit one radius and degree at a time, at any number of rows. Here there are few cells
-and many candidates, so one set of sums serves all three degrees, and one call all the radii.
+There are few cells and many candidates, so one call fits every radius and degree.
 """
 
 import numpy as np
@@ -24,6 +23,11 @@ def fit_radii(cells: Floats, first: int, radii: Floats) -> Floats:
 
     `cells` holds x, y, the weight and weight² × the variance of y. Each line of `radii` has a
     radius for the m cells from `first` on. A fit is made every few cells, and interpolated between.
+
+    The engines are not used, because they fit one degree at one span or bandwidth per call. A curve
+    needs some 60 candidates on a few hundred cells, several times over, so the calls would cost far
+    more than the sums. Here one set of sums serves three degrees, their variances and a radius that
+    changes from cell to cell. The kernel is the engines' own.
     """
     rungs, count = radii.shape
     out, knots = np.empty((4, 3, rungs, count)), np.empty(count, np.int64)
@@ -137,3 +141,42 @@ def fading_sums(values: Floats, decay: Floats) -> Floats:
             sums[i, k] += fade * carried[k]
             carried[k] = fade * carried[k] + values[i, k]
     return sums
+
+
+@compiled
+def radii_holding(x: Floats, ranks: Floats, sizes: Floats, at: Floats) -> Floats:
+    """For each size, the radius about sorted `at` that holds so much of the ranks along x.
+
+    A window starts at each x, and one more ends at the last. The radius runs straight between
+    their centres, and beyond those it reaches across the nearest window.
+    """
+    last = len(x) - 1
+    out, left, right = np.empty((len(sizes), len(at))), np.empty(last + 1), np.empty(last + 1)
+    for line in range(len(sizes)):
+        size = min(sizes[line], ranks[last] - ranks[0])
+        final, ahead = 0, 1
+        while final < last and ranks[final] < ranks[last] - size:
+            while ahead < last and ranks[ahead] < ranks[final] + size:
+                ahead += 1
+            left[final], right[final] = x[final], _x_of(ranks[final] + size, x, ranks, ahead)
+            final += 1
+        left[final], right[final] = _x_of(ranks[last] - size, x, ranks, max(final, 1)), x[last]
+        after = 0
+        for i in range(len(at)):
+            while after <= final and left[after] + right[after] < 2 * at[i]:
+                after += 1
+            radius = max(right[0] - at[i], at[i] - left[final])
+            if 0 < after <= final:
+                start, end = left[after - 1], right[after - 1]
+                slid, grown = left[after] - start, right[after] - end
+                along = (2 * at[i] - start - end) / max(slid + grown, 1e-300)
+                radius = max(radius, (end - start + along * (grown - slid)) / 2)
+            out[line, i] = radius
+    return out
+
+
+@inner
+def _x_of(rank: float, x: Floats, ranks: Floats, after: int) -> float:
+    """Where the ranks reach a value that lies just before the one at `after`."""
+    share = (ranks[after] - rank) / (ranks[after] - ranks[after - 1])
+    return float(x[after] - share * (x[after] - x[after - 1]))

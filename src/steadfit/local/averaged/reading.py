@@ -10,10 +10,13 @@ from steadfit.local.averaged.cleaning import Rows
 from steadfit.local.averaged.fitting import Fitted
 from steadfit.local.averaged.hermite import Hermite
 from steadfit.local.averaged.ladder import span_ladder, unrolled
-from steadfit.local.families import GAUSSIAN
+from steadfit.local.families import GAUSSIAN, POISSON
 from steadfit.local.lowess import lowess
 
 DRAWN = 200  # The points at which a curve is usually read.
+#: Errors are right as they come at the middle number of rows. Between the other two, simulated
+#: coverage stays level if they fall with this power of the rows.
+_SIZES, _SIZE_POWER = (100, 500, 3000), 0.04
 
 
 class Given(NamedTuple):
@@ -53,13 +56,22 @@ def read_average(fitted: Fitted, at: Floats) -> Reading:
     curve, blend = fitted.curve, fitted.blend
     index, share, beyond = located = curve.locate(_in_turn(fitted, at))
     eta, slope = curve.values_and_slopes(*located)
-    stderr, slope_stderr = _errors_at(fitted, blend.stderr, blend.slope_stderr, at)
+    stderr, slope_stderr = _errors_at(
+        fitted, _for_size(fitted) * blend.stderr, blend.slope_stderr, at
+    )
     # Between and beyond the cells, an error in the slope adds up with the distance.
     doubt, away = curve.doubts()[index], share * (1 - share)
     drift = np.hypot(doubt, slope_stderr) * away * np.diff(curve.x)[index]
     stderr = np.sqrt(stderr**2 + drift**2 + (beyond * slope_stderr) ** 2)
     slope_stderr = np.hypot(slope_stderr, 4 * away * doubt)
     return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), fitted.setting)
+
+
+def _for_size(fitted: Fitted) -> float:
+    """Among few rows the choice of the fits adds to their error, and among many it hardly does."""
+    rows = min(max(fitted.cells.rows.sum() / fitted.correlation.long_run, _SIZES[0]), _SIZES[2])
+    factor = float((rows / _SIZES[1]) ** -_SIZE_POWER)
+    return max(factor, 1.0) if fitted.family == POISSON else factor  # Skew keeps the risk up.
 
 
 def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:

@@ -25,7 +25,7 @@ def is_blurred(cells: Cells, blend: Blend) -> bool:
     widths, slopes = np.gradient(cells.x), np.gradient(blend.eta, cells.x)
     bend = np.abs(np.gradient(slopes, cells.x)) * widths**2 / 24
     fails = (blend.leverage > _LEVERAGE) | (bend > _BEND * blend.stderr)
-    return np.count_nonzero(fails & is_pooled) > _FEW_CELLS
+    return bool(np.count_nonzero(fails & is_pooled) > _FEW_CELLS)
 
 
 def scores_of(
@@ -65,7 +65,8 @@ def narrow_features(scores: Floats, correlation: Correlation) -> Integers:
             far = np.flatnonzero(np.abs(sums) > _FAR)
             found.append(far * width + width // 2)
             heights.append(np.abs(sums[far]))
-    points, features = np.concatenate(found)[np.argsort(-np.concatenate(heights))], []
+    points = np.concatenate(found)[np.argsort(-np.concatenate(heights))]
+    features: list[int] = []
     while len(points) and len(features) <= _MOST_FEATURES:
         features.append(points[0])
         points = points[np.abs(points - points[0]) > _WIDEST]

@@ -69,7 +69,7 @@ def cycle_means(series: Series, season: Season) -> Series:
 
     def totals(values: np.ndarray) -> np.ndarray:
         so_far = np.concatenate([[0], values.cumsum()]).repeat(2)[1:-1]
-        return np.diff(np.interp(edges, borders, so_far))
+        return np.asarray(np.diff(np.interp(edges, borders, so_far)))
 
     weights, steps = totals(series.weights), totals(np.ones(len(x)))
     is_whole = steps >= 0.8 * np.median(steps[steps > 0])

@@ -47,6 +47,7 @@ SCHEMA = Record(
     eta=Maybe(Array(float, "rows")),  # With a link, the curve at the rows.
     correlation=Maybe(Text(("auto", "ar1"))),  # What adaptive intervals allow for,
     noise_nearby=Maybe(Flag(), False),  # and whether wide spans are spared in its noise.
+    bridges_gaps=Maybe(Flag(), False),  # Whether a straight line crosses each long gap.
     selection=Maybe(SELECTION),
     mesh=Maybe(
         Record(
@@ -83,6 +84,7 @@ def export(model: Any) -> dict[str, Any]:
         "eta": state.eta,
         "correlation": state.correlation,
         "noise_nearby": state.noise_nearby,
+        "bridges_gaps": state.bridges_gaps,
         "selection": selection and selection._asdict(),
         "mesh": mesh
         and {
@@ -116,5 +118,6 @@ def restore(model: Any, saved: dict[str, Any]) -> None:
         eta=saved["eta"],
         correlation=saved["correlation"],
         noise_nearby=saved["noise_nearby"],
+        bridges_gaps=saved["bridges_gaps"],
     )
     model._smoother = smoother_from(model.state_, model.n_features_in_)
