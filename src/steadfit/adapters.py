@@ -64,7 +64,7 @@ def __dir__() -> list[str]:
 
 def _curve_or_none(x: Any, y: Any, **settings: Any) -> Curve | None:
     """One group's curve in y's own units. A group that is too small must not cost the picture."""
-    if np.size(settings.get("quantile")) > 1:
+    if np.size(settings.get("quantile", 0.5)) > 1:
         raise InputError("A layer draws one quantile: add a layer for each.")
     if y.nunique() == 2 and not y.dropna().isin((0, 1)).all():
         settings = {"family": "gaussian"} | settings

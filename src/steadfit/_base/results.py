@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from steadfit._base.inputs import one_of
+from steadfit._base.inputs import is_masked, one_of
 
 
 def new_frame(columns: Mapping[str, Any], backend: str | None = None, index: Any = None) -> Any:
@@ -32,19 +32,22 @@ def new_frame(columns: Mapping[str, Any], backend: str | None = None, index: Any
     return library.DataFrame(series, index=index)
 
 
+def _has_mask(values: Any) -> bool:
+    return is_masked(values) and values.mask.ndim > 0
+
+
 def _pandas_array(pandas: Any, values: Any) -> Any:
-    if hasattr(values, "mask") and getattr(values.mask, "ndim", 0) and values.dtype == bool:
+    if _has_mask(values) and values.dtype == bool:
         return pandas.arrays.BooleanArray(values.data, values.mask)
     return values
 
 
 def _polars_series(polars: Any, name: str, values: Any) -> Any:
-    dtype = getattr(values, "dtype", None)
-    kind = getattr(dtype, "kind", "")
+    kind = values.dtype.kind if hasattr(getattr(values, "dtype", None), "kind") else ""
     if kind == "O":
         return polars.Series(name, values.tolist())
-    if kind in ("m", "M") and not dtype.str.endswith(("[ms]", "[us]", "[ns]", "M8[D]")):
+    if kind in ("m", "M") and not values.dtype.str.endswith(("[ms]", "[us]", "[ns]", "M8[D]")):
         values = values.astype(f"{kind}8[us]")  # Polars has no other units.
-    if getattr(getattr(values, "mask", None), "ndim", 0):
+    if _has_mask(values):
         return polars.Series(name, values.data).scatter(values.mask.nonzero()[0], None)
     return polars.Series(name, values, nan_to_null=True)

@@ -95,7 +95,7 @@ def _from_table(given: dict[str, Any], data: Any) -> dict[str, Any]:
 
 def _as_vector(column: Any) -> Any:
     """One column of a matrix or a frame serves as a vector."""
-    if len(shape := getattr(column, "shape", ())) != 2 or shape[1] != 1:
+    if getattr(column, "shape", ())[1:] != (1,):
         return column
     return column[column.columns[0]] if hasattr(column, "columns") else column[:, 0]
 

@@ -118,6 +118,7 @@ def trace(
     quantiles = [] if quantile is None else as_quantiles(quantile)
     estimate = _estimator(observed, quantiles, _checked(observed, quantiles, level, **settings))
     groups = observed.rows_by_group()
+    shares: Sequence[float | None] = quantiles if quantiles else (None,)
 
     def fit_group(code: int, _: int) -> list[Piece] | InputError:
         rows = groups[code]
@@ -125,7 +126,7 @@ def trace(
             if not len(rows):
                 raise InputError("No complete row belongs to it.")
             at = where(rows)
-            pairs = zip(quantiles or [None], estimate(rows, at), strict=True)
+            pairs = zip(shares, estimate(rows, at), strict=True)
             return [Piece(code, share, rows, at, each) for share, each in pairs]
         except InputError as refusal:
             return refusal

@@ -40,7 +40,7 @@ def reweigh(residuals: Floats, median: float, typical: float, level: float) -> b
 
 def usual_iterations(y: Floats) -> int:
     """Three, unless y has two values or mostly one: all the others would count as outliers."""
-    return 0 if is_lumpy(np.require(y, np.float64, "CW")) else USUAL_ITERATIONS
+    return 0 if is_lumpy(np.require(y, np.float64, ["C", "W"])) else USUAL_ITERATIONS
 
 
 @compiled

@@ -85,7 +85,7 @@ class _ClockLocator(ticker.MaxNLocator):
         return np.asarray(super().tick_values(vmin * in_day, vmax * in_day)) / in_day
 
 
-def _clock_time(days: float, _: int) -> str:
+def _clock_time(days: float, _: float) -> str:
     minutes, seconds = divmod(round(abs(days) * SECONDS_IN_DAY), 60)
     text = f"{'-' if days < 0 else ''}{minutes // 60}:{minutes % 60:02}"
     return f"{text}:{seconds:02}" if seconds else text

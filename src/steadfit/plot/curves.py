@@ -110,7 +110,7 @@ def _in_the_models_days(model: Any, days: Floats) -> Floats:
     """A model knows nothing of dates, so its own rows must show that it counts them as we do."""
     if hasattr(model, "encoding_") and model.encoding_.columns[0].kind != "number":
         column = model.encoding_.columns[0]
-        return days - as_axis(column.axis.values(np.zeros(1)))[0]
+        return days - float(as_axis(column.axis.values(np.zeros(1)))[0])
     middle, width = getattr(model, "_middle", lambda: [np.nan])()[0], days[-1] - days[0]
     if not days[0] - width <= middle <= days[-1] + width:
         raise InputError(
