@@ -205,6 +205,18 @@ def test_a_burst_of_outliers_is_set_aside(heights, start):
     assert np.abs(lowess(GRID, y, span="auto") - np.sin(7 * GRID)).max() < 0.3
 
 
+@pytest.mark.parametrize("rows", [slice(5), slice(-5, None), slice(1, 6)])
+@pytest.mark.parametrize("height", [4, 1e9])
+def test_a_burst_at_an_end_is_set_aside_and_a_steep_end_is_not(rows, height):
+    rng = np.random.default_rng(23)
+    y = np.sin(7 * GRID) + 0.2 * rng.normal(size=200)
+    for steep in (1 / (GRID + 0.002), 50 * np.exp(80 * (GRID - 1))):
+        assert not len(mean_curve(GRID, y + steep, GRID).set_aside)
+    y[rows] += height * rng.uniform(1, 2, 5)
+    for curve in (mean_curve(GRID, y, GRID).fit, lowess(GRID, y, span="auto")):
+        assert np.abs(curve - np.sin(7 * GRID)).max() < 0.5
+
+
 @pytest.mark.parametrize("height", [10, 40, 1000])
 @pytest.mark.parametrize(
     "shape",

@@ -19,10 +19,11 @@ _CLIFF = 0.1  # The least height of the first and the last row, as a share of th
 #: Three rows fit almost any bell, so their shoulders must speak for it, by this much deviance. Each
 #: further row that is in its place is worth some.
 _EVIDENCE, _PER_ROW = 1.0, 3.0
-#: The share of its squared heights by which a peak of four rows may miss a bell. It is 4 times as
-#: much for five rows and 9 times for more, where an arch misses by 2% and a flat top by 10%.
-_MISSHAPEN = 0.005
+#: The share of its squared heights by which a peak of 3, 4, 5 or more rows may miss a bell. Among
+#: more, an arch misses by 2% and a flat top by 10%.
+_MISSHAPEN = (0.0, 0.005, 0.008, 0.045)
 _SEVERAL = 3
+_MOST_LEADING, _APART_LEADING = 0.06, 8.0  # `_MOST` and `_APART`, at an end of the table.
 _FEW_ROWS = 2500  # Among fewer, a burst can fill the stretch on which the noise was measured,
 _INFLATED = 3.0  # and so multiply it by as much as this.
 
@@ -50,7 +51,8 @@ def find_bursts(x: Floats, y: Floats, deviation: Floats) -> Integers:
         if not len(firsts := starts[is_jump[starts + length - 1]]):
             continue
         around = (firsts[:, None] + np.arange(-_FLANK, length + _FLANK)).clip(0, count - 1)
-        heights = _above_flanks(x[around], y[around]) / deviation[firsts, None]
+        with np.errstate(over="ignore"):
+            heights = _above_flanks(x[around], y[around]) / deviation[firsts, None]
         for run in _with_cliffs(np.abs(heights)):
             misfit = _misfit(x[around[run]], heights[run].clip(-1e100, 1e100))
             runs.append((misfit, slice(firsts[run], firsts[run] + length)))
@@ -59,8 +61,30 @@ def find_bursts(x: Floats, y: Floats, deviation: Floats) -> Integers:
     found = np.zeros(count, bool)
     for misfit, stretch in runs:
         found[stretch] |= misfit > limit
+    for way in (1, -1):
+        if is_jump[::way][_SHORTEST - 1 : _LONGEST].any():
+            found[::way][: _leading(way * x[::way], y[::way], deviation[::way])] = True
     rows = np.flatnonzero(found)
     return rows if len(rows) <= _MOST * count else rows[:0]
+
+
+def _leading(x: Floats, y: Floats, deviation: Floats) -> int:
+    """The length of a burst at the start, or zero. It has one edge only, so more is asked."""
+    for length in range(_SHORTEST, min(_LONGEST, int(_MOST_LEADING * len(y))) + 1):
+        flank = slice(length, length + 2 * _FLANK)
+        level = np.sort(y[flank])
+        sizes = np.abs(y[:length] - level[_FLANK])
+        noise, reach = deviation[flank].max(), np.ptp(x[flank]) or np.inf
+        # Neither the noise nor the flank's slope and bend, carried to these rows, explains them.
+        carried = np.maximum(2 * (x[length] - x[:length]) / reach, 1) ** 2
+        is_off = sizes > np.maximum(
+            _APART_LEADING * noise, _APART * (level[-2] - level[1]) * carried
+        )
+        foot = max(_LEVEL * noise, _FOOT * sizes[1:].min())
+        is_sheer = abs(y[length] - level[_FLANK]) < foot and sizes[-1] > _FOOT * np.median(sizes)
+        if is_off[1:].all() and is_sheer:  # The first row may have escaped.
+            return length
+    return 0
 
 
 def _above_flanks(x: Floats, y: Floats) -> Floats:
@@ -105,4 +129,4 @@ def _misfit(x: Floats, heights: Floats) -> float:
         bell *= np.exp((powers @ step).clip(-3, 3))
     spare = len(inside) - _SHORTEST
     excess = (heights - bell) @ (heights - bell) - feet @ feet + _EVIDENCE - _PER_ROW * spare
-    return float(excess / max(min(spare, 3) ** 2 * _MISSHAPEN * (inside @ inside), 1e-9))
+    return float(excess / max(_MISSHAPEN[min(spare, 3)] * (inside @ inside), 1e-9))

@@ -57,7 +57,8 @@ def iterate(smoother: Smoother, iterations: int, sites: Sites | None, scale: str
             median = NORMAL_MEDIAN * deviations(smoother, residuals, floor == 0)
         else:
             median = np.array(max(median_abs(residuals), _rounding(smoother)))
-        weights = _bisquare(residuals / (CUTOFF * median))
+        with np.errstate(over="ignore"):
+            weights = _bisquare(residuals / (CUTOFF * median))
         smoother = smoother.but(robustness=np.maximum(weights, floor))
     return smoother
 

@@ -100,7 +100,7 @@ class HeldOut:
         if robust:
             roots = np.sqrt(weights)
             overall = np.array([robust_deviation(roots * line) for line in errors])
-            best = np.argmin(overall**2 + penalties)
+            best = np.argmin(np.minimum(overall, 1e150) ** 2 + penalties)
             kept = smoother.robustness
             gross = None if kept is None else np.flatnonzero(kept[self.index] == 0)
             noise = local_deviation(roots * errors[best], gross) if smoother.is_linear else 0.0

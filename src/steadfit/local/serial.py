@@ -11,6 +11,7 @@ from steadfit.local.smoother import Smoother
 
 _CELLS = 400
 _FEWEST_POINTS = 6
+_HUGE = 1e120  # Of y's usual size. Its square is still a float.
 _SQUARES = 30  # The degrees of freedom behind each local variance, at the least.
 
 
@@ -30,11 +31,9 @@ def find_serial(smoother: Smoother, setting: str | None) -> Serial | None:
     """The correlation along the one feature, among the rows that robustness has not rejected."""
     if setting is None or len(smoother.engine.points) > 1 or smoother.design is not None:
         return None
-    x, y, weights = (
-        smoother.engine.points[0],
-        smoother.y / (smoother.typical or 1.0),
-        smoother.weights,
-    )
+    smoother.require_squares()
+    x, weights, unit = smoother.engine.points[0], smoother.weights, smoother.typical or 1.0
+    y = smoother.y.clip(-_HUGE * unit, _HUGE * unit) / unit
     rows = np.arange(len(x)) if smoother.is_linear else x.argsort()
     if smoother.robustness is not None:
         rows = rows[smoother.robustness[rows] > 0]

@@ -117,7 +117,8 @@ def missed_features(scores: Floats) -> Integers:
     """Where three standardised residuals in a row lie far to one side, or five lie fairly far."""
     far = np.flatnonzero(np.abs(scores[1:-1]) > _MISSED) + 1
     around = scores.take(far[:, None] + np.arange(-2, 3), mode="clip") * np.sign(scores[far, None])
-    is_tall = around[:, 1:4].min(axis=1) > _MISSED
+    lowest, middle, _ = np.sort(around[:, 1:4], axis=1).T
+    is_tall = (lowest > _MISSED / 2) & (lowest + middle > 2 * _MISSED)
     is_broad = (around.min(axis=1) > _MISSED / 2) & (around.mean(axis=1) > _MISSED * 0.9)
     return np.asarray(far[is_tall | is_broad])
 
