@@ -9,7 +9,7 @@ from naive import Naive
 from steadfit import LocalRegressor, lowess
 from steadfit.local.engines import engine, sliding
 from steadfit.local.engines.kernels import KERNELS
-from steadfit.local.smoother import new_smoother
+from steadfit.local.smoothing.smoother import new_smoother
 
 SHAPES = {
     "uniform": lambda rng, size: rng.uniform(size=size),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from steadfit import LocalRegressor, lrls
 from steadfit.local.engines import choice, grid, grid_fit
-from steadfit.local.smoother import new_smoother
+from steadfit.local.smoothing.smoother import new_smoother
 
 EVERYTHING = ("leverage", "variance", "coefficients", "coefficient_variances")
 DRAWS = {

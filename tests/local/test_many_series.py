@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from steadfit import LocalRegressor, lowess
 from steadfit.local.engines.series import fit_windows, nearest_radius, windows
-from steadfit.local.robustness_rule import usual_iterations
+from steadfit.local.smoothing.robustness_rule import usual_iterations
 
 
 def by_smoother(x, y, weights=None, at=None, **options):

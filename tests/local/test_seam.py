@@ -7,7 +7,7 @@ from naive import KERNELS, operator
 from steadfit.local.engines import choice
 from steadfit.local.engines.problem import UNSOLVED
 from steadfit.local.engines.tiled import TiledEngine
-from steadfit.local.smoother import new_smoother
+from steadfit.local.smoothing.smoother import new_smoother
 
 EVERYTHING = ("leverage", "variance", "coefficients", "coefficient_variances")
 

@@ -4,7 +4,7 @@ from naive import Naive
 from scipy.signal import lfilter
 
 from steadfit import LocalRegressor, lowess
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
 
 
 def wave(seed, rows=300, features=1):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steadfit import LocalRegressor
-from steadfit.local.surface import read_mesh
+from steadfit.local.smoothing.surface import read_mesh
 
 DRAWS = {
     "gaussian": lambda rng, size: rng.normal(size=size),

@@ -76,7 +76,7 @@ class Fit:
         elif self.name == "gwr":
             summary = self.model.summary(level)
         else:
-            from steadfit.local.summary import summarise
+            from steadfit.local.inference.summary import summarise
 
             summary = summarise(self.model, self._at_rows, self.encoding_.target)
         if self.name != "local" and "intercept" in self.encoding_.features:
@@ -193,7 +193,7 @@ class Fit:
             if self.is_linear:
                 found = fit.model.diagnostics(X, y, weights)._asdict()
             else:
-                from steadfit.local.diagnostics import diagnose
+                from steadfit.local.inference.diagnostics import diagnose
 
                 found = diagnose(self.fitted, self._at_rows, X, y, weights, self._family)
             columns |= {name + suffix: values for name, values in found.items()}
@@ -225,7 +225,7 @@ class Fit:
         """Whether each row of `training` is an outlier."""
         if self.is_linear:
             return np.asarray(self.model.outliers_)
-        from steadfit.local.diagnostics import flag
+        from steadfit.local.inference.diagnostics import flag
 
         return flag(self.fitted, *self._rows()[1:], self._family)
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from steadfit.cli.console import note
-from steadfit.local.smoother import estimate_seconds
-from steadfit.local.surface import MAX_FEATURES
+from steadfit.local.smoothing.smoother import estimate_seconds
+from steadfit.local.smoothing.surface import MAX_FEATURES
 
 _PATIENCE = 60.0
 

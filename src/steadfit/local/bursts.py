@@ -7,7 +7,7 @@ and no bell that passes through its rows also passes through those beside it.
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit.local.gross import local_deviation
+from steadfit.local.ordered.gross import local_deviation
 
 _SHORTEST, _LONGEST = 3, 12  # Fewer rows are isolated, and more are a plateau of the curve.
 _MOST = 0.08  # The share of the rows in bursts, beyond which they are a pattern.

@@ -21,9 +21,9 @@ from steadfit.local.averaged.cleaning import Rows, follow_bulk, without_gross
 from steadfit.local.averaged.fitting import Settings, fit_series
 from steadfit.local.averaged.reading import DRAWN, Given, Reading, read_average, read_span
 from steadfit.local.averaged.seasons import cycle_means, too_fast
-from steadfit.local.correlation import CORRELATIONS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
-from steadfit.local.series import in_order, pool_ties
+from steadfit.local.ordered.correlation import CORRELATIONS
+from steadfit.local.ordered.series import in_order, pool_ties
 
 _FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
 _LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.

@@ -27,14 +27,14 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.engines.normal_equations import Layout, layout_for
 from steadfit.local.engines.polynomial import Polynomial, polynomial
 from steadfit.local.engines.problem import NO_VALUES
-from steadfit.local.gaps import bridges
-from steadfit.local.groups import group_numbers, sort_within_groups
-from steadfit.local.metric import power_of_two
-from steadfit.local.robustness import robustify
-from steadfit.local.robustness_rule import usual_iterations
-from steadfit.local.selection import tune
-from steadfit.local.short_series import LONGEST, USUAL, smooth_short_series
-from steadfit.local.smoother import new_smoother
+from steadfit.local.smoothing.gaps import bridges
+from steadfit.local.smoothing.groups import group_numbers, sort_within_groups
+from steadfit.local.smoothing.metric import power_of_two
+from steadfit.local.smoothing.robustness_rule import usual_iterations
+from steadfit.local.smoothing.short_series import LONGEST, USUAL, smooth_short_series
+from steadfit.local.smoothing.smoother import new_smoother
+from steadfit.local.tuning.robustness import robustify
+from steadfit.local.tuning.selection import tune
 
 _CHUNK_ROWS = 10_000  # The rows in a thread's share of many series.
 _FEW_SERIES = 7  # They do not repay compiling the driver for another degree.

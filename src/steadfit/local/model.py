@@ -18,14 +18,14 @@ from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.text import count
 from steadfit.local.engines.polynomial import check_size
 from steadfit.local.families import FAMILIES, GAUSSIAN, LINK_NOTES, Family
-from steadfit.local.gaps import bridges
-from steadfit.local.intervals import Bands, for_new_rows, through_link
-from steadfit.local.noise import is_costly
-from steadfit.local.serial import find_serial
-from steadfit.local.smoother import Smoother
+from steadfit.local.inference.intervals import Bands, for_new_rows, through_link
+from steadfit.local.inference.noise import is_costly
+from steadfit.local.inference.summary import LocalSummary, summarise
+from steadfit.local.smoothing.gaps import bridges
+from steadfit.local.smoothing.smoother import Smoother
 from steadfit.local.state import State, smoother_from
-from steadfit.local.summary import LocalSummary, summarise
-from steadfit.local.tuning import Recipe, allowed_error
+from steadfit.local.tuning.recipe import Recipe, allowed_error
+from steadfit.local.tuning.serial import find_serial
 
 
 class Local(Model):

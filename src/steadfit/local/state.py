@@ -9,10 +9,10 @@ from steadfit._base.inputs import Floats, as_matrix, as_vector, as_weights, one_
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.engines.polynomial import check_size
 from steadfit.local.families import FAMILIES, GAUSSIAN
-from steadfit.local.metric import Scaling
-from steadfit.local.scoring import Link
-from steadfit.local.smoother import Smoother, new_smoother
-from steadfit.local.surface import Mesh, check_mesh
+from steadfit.local.smoothing.metric import Scaling
+from steadfit.local.smoothing.smoother import Smoother, new_smoother
+from steadfit.local.smoothing.surface import Mesh, check_mesh
+from steadfit.local.tuning.scoring import Link
 
 
 class State(NamedTuple):

@@ -8,8 +8,8 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.hermite import gradient
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
-from steadfit.local.correlation import Correlation
 from steadfit.local.families import BINOMIAL, GAUSSIAN, LONGEST_STEP, SKEWED_FACTOR, Family
+from steadfit.local.ordered.correlation import Correlation
 
 _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,

@@ -10,7 +10,7 @@ from steadfit.local.averaged.fitting import Fitted, Settings, first_fit
 from steadfit.local.averaged.hermite import gradient
 from steadfit.local.averaged.ladder import build_ladder
 from steadfit.local.bursts import find_bursts
-from steadfit.local.gross import (
+from steadfit.local.ordered.gross import (
     gross_rows,
     isolated,
     least_deviation,
@@ -18,7 +18,7 @@ from steadfit.local.gross import (
     may_hold_gross,
     running_median,
 )
-from steadfit.local.series import pool_cells, pool_ties
+from steadfit.local.ordered.series import pool_cells, pool_ties
 
 _FEWEST_ROWS = 8  # Among fewer, nothing can be called isolated.
 _PILOT_CELLS = 200

@@ -10,9 +10,9 @@ from steadfit.local.averaged.hermite import Hermite
 from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
 from steadfit.local.averaged.noise import Noise, local_noise
 from steadfit.local.averaged.resolution import hidden_size, is_blurred, narrow_features, scores_of
-from steadfit.local.correlation import INDEPENDENT, Correlation, find_correlation
 from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
-from steadfit.local.series import Cells, Series, Squares, pool_cells, squares_of
+from steadfit.local.ordered.correlation import INDEPENDENT, Correlation, find_correlation
+from steadfit.local.ordered.series import Cells, Series, Squares, pool_cells, squares_of
 
 _CELLS, _FINER = 400, 8  # The first number of cells, and the factor by which it grows.
 _MOST_CELLS = 25_600  # The candidates then take some 100 MB.

@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.passes import fading_sums, fit_radii, radii_holding
-from steadfit.local.series import Cells
+from steadfit.local.ordered.series import Cells
 
 _RATIO = 1.4  # Between one rung's radius and the next.
 _FEWEST_CELLS = 4

@@ -7,7 +7,7 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, VARIANCE
-from steadfit.local.series import Squares
+from steadfit.local.ordered.series import Squares
 
 _FEWEST_SQUARES = 8.0  # The degrees of freedom that a local estimate must have, on average.
 _PENALTY = 4.0  # On each degree of freedom of the noise's curve, in deviance.

@@ -7,7 +7,7 @@ from steadfit._base.text import count, listing
 from steadfit.local.averaged.fitting import Fitted
 from steadfit.local.averaged.seasons import Season, find_season
 from steadfit.local.families import LINK_NOTES
-from steadfit.local.series import Series
+from steadfit.local.ordered.series import Series
 
 NOT_ROBUST = "y has two values, so no row is an outlier: robust=True was not applied."
 _MOST_STEPS = 1 << 16  # Of the series, from which the correlation is quoted.

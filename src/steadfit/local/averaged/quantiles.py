@@ -17,9 +17,9 @@ from steadfit.local.averaged.cleaning import Rows, follow_bulk
 from steadfit.local.averaged.fitting import Fitted, Settings, fit_series
 from steadfit.local.averaged.ladder import Ladder, span_ladder
 from steadfit.local.averaged.noise import Noise
-from steadfit.local.correlation import INDEPENDENT, find_correlation
 from steadfit.local.families import GAUSSIAN
-from steadfit.local.series import pool_ties
+from steadfit.local.ordered.correlation import INDEPENDENT, find_correlation
+from steadfit.local.ordered.series import pool_ties
 
 #: The share taken of each round's step. The loss has kinks, so whole steps would not settle.
 _STEPS = (1.0, 0.8, 0.6, 0.5, 0.4, 0.3)

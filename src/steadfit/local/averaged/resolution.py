@@ -4,9 +4,9 @@ import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
 from steadfit.local.averaged.blend import Blend, missed_features
-from steadfit.local.correlation import Correlation, is_smooth
 from steadfit.local.families import GAUSSIAN, Family
-from steadfit.local.series import Cells, Series
+from steadfit.local.ordered.correlation import Correlation, is_smooth
+from steadfit.local.ordered.series import Cells, Series
 
 _LEVERAGE = 0.2  # Of a cell in its own fit, above which the narrowest windows are winning.
 _BEND = 0.25  # The standard errors by which the curve's bend within a cell may move its mean.

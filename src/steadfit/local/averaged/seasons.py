@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.local.series import Series
+from steadfit.local.ordered.series import Series
 
 _FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
 _SHARE = 0.25  # Of the variance at such frequencies, that the cycle must hold.

@@ -13,7 +13,7 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.progress import progress
 from steadfit.local.geographic.surfaces import Surfaces
-from steadfit.local.noise import Noise
+from steadfit.local.inference.noise import Noise
 
 METHODS = ("adaptive", "classical")
 

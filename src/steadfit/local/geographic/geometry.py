@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
-from steadfit.local.metric import power_of_two
+from steadfit.local.smoothing.metric import power_of_two
 
 METRICS = ("euclidean", "haversine")
 EARTH_RADIUS = 6371.0  # The mean, in kilometres.

@@ -15,7 +15,7 @@ from steadfit._base.inputs import Floats
 from steadfit._base.progress import progress
 from steadfit.local.engines.engine import Sites
 from steadfit.local.geographic.surfaces import Hat, Surfaces, widening
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
 
 #: Intervals need a matrix of rows × rows for each term, and time that grows as the rows cubed.
 MOST_ROWS, _MOST_CELLS = 3000, 100_000_000

@@ -14,9 +14,9 @@ from steadfit.local.geographic.geometry import Geometry
 from steadfit.local.geographic.multiscale import Multiscale
 from steadfit.local.geographic.surfaces import OneScale, Surfaces
 from steadfit.local.geographic.widths import choose_widths
-from steadfit.local.robustness import robustify
-from steadfit.local.selection import choose
-from steadfit.local.smoother import Smoother, new_smoother
+from steadfit.local.smoothing.smoother import Smoother, new_smoother
+from steadfit.local.tuning.robustness import robustify
+from steadfit.local.tuning.selection import choose
 
 _STRETCH = 1.0000001  # As in mgwr, a span's radius reaches just past its last row.
 

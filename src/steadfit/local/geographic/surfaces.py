@@ -14,8 +14,8 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit.local.engines.engine import Sites
-from steadfit.local.fits import Fits
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.fits import Fits
+from steadfit.local.smoothing.smoother import Smoother
 
 _MOST_DOUBLINGS = 24  # From two rows, that reaches more than fit in memory.
 

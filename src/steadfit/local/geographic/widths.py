@@ -14,8 +14,8 @@ from steadfit._base.inputs import Floats
 from steadfit._base.progress import progress
 from steadfit.local.geographic.multiscale import one_term
 from steadfit.local.geographic.surfaces import OneScale
-from steadfit.local.selection import HeldOut, choose
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.tuning.selection import HeldOut, choose
 
 _MOST_SWEEPS = 8  # Spans that still move after so many are hopping between ties.
 _SETTLED = 0.2  # A span that moves by less than this share is as good as it was.

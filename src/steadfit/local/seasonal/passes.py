@@ -15,7 +15,7 @@ from steadfit._base.progress import progress
 from steadfit.local.seasonal.filters import Filter, Smooth, cut_for
 from steadfit.local.seasonal.loess import Loess, Window
 from steadfit.local.seasonal.settings import Season
-from steadfit.local.settings import location_and_size
+from steadfit.local.smoothing.settings import location_and_size
 from steadfit.losses import bisquare
 
 _BLOCK = 1 << 17  # Values in the series that are fitted together, so that they stay in cache.

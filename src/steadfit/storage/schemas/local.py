@@ -5,9 +5,9 @@ from typing import Any
 from steadfit._base.selection import Selection
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.families import FAMILIES
-from steadfit.local.metric import Scaling
+from steadfit.local.smoothing.metric import Scaling
+from steadfit.local.smoothing.surface import Mesh
 from steadfit.local.state import State, smoother_from
-from steadfit.local.surface import Mesh
 from steadfit.storage.fields import (
     POSITIVE,
     Array,

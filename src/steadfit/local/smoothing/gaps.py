@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
 
 _LONG = 1.5  # A gap's length, as a multiple of the neighbourhood on one of its sides.
 _SEARCH = 30  # The rows that can be scanned in the time of one search.

@@ -16,10 +16,10 @@ from steadfit._base.order import median_abs
 from steadfit._base.outliers import NORMAL_MEDIAN
 from steadfit.local.bursts import find_bursts
 from steadfit.local.engines.engine import Sites
-from steadfit.local.gross import isolated, least_deviation, local_deviation, running_median
-from steadfit.local.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
-from steadfit.local.series import in_order
-from steadfit.local.smoother import VARIANCE_SLACK, Smoother
+from steadfit.local.ordered.gross import isolated, least_deviation, local_deviation, running_median
+from steadfit.local.ordered.series import in_order
+from steadfit.local.smoothing.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
+from steadfit.local.smoothing.smoother import VARIANCE_SLACK, Smoother
 
 SCALES = ("auto", "global", "local")
 _PILOT_ROWS = 192

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.kalman import PRODUCT, SQUARES, filter_stretches
-from steadfit.local.series import Cells, pseudo_squares
+from steadfit.local.ordered.kalman import PRODUCT, SQUARES, filter_stretches
+from steadfit.local.ordered.series import Cells, pseudo_squares
 
 CORRELATIONS = ("auto", "ar1", None)
 _RHOS = np.array([0.0, 0.12, 0.25, 0.38, 0.5, 0.61, 0.7, 0.78, 0.85, 0.91, 0.96])

@@ -10,7 +10,7 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.results import new_frame
 from steadfit._base.text import count, grid
-from steadfit.local.diagnostics import AtRows, flag
+from steadfit.local.inference.diagnostics import AtRows, flag
 
 _MEASURES = (
     "span",

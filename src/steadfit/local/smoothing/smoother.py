@@ -26,10 +26,10 @@ from steadfit.local.engines.problem import (
     Training,
     as_compiled,
 )
-from steadfit.local.fits import Fits
-from steadfit.local.interpolation import ON_A_MESH, mesh_for, read_results
-from steadfit.local.interpolation import VARIANCE_SLACK as VARIANCE_SLACK
-from steadfit.local.settings import (
+from steadfit.local.smoothing.fits import Fits
+from steadfit.local.smoothing.interpolation import ON_A_MESH, mesh_for, read_results
+from steadfit.local.smoothing.interpolation import VARIANCE_SLACK as VARIANCE_SLACK
+from steadfit.local.smoothing.settings import (
     USUAL_SPAN,
     Basis,
     Neighbourhood,
@@ -39,7 +39,7 @@ from steadfit.local.settings import (
     neighbours_in,
     workload_of,
 )
-from steadfit.local.surface import MAX_FEATURES, Mesh
+from steadfit.local.smoothing.surface import MAX_FEATURES, Mesh
 
 _EVERY_ROW = slice(None)
 _PARTS: dict[str, Any] = {

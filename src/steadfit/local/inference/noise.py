@@ -11,9 +11,9 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
-from steadfit.local.robustness import averager, has_gaussian_bandwidth
-from steadfit.local.selection import HeldOut
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.tuning.robustness import averager, has_gaussian_bandwidth
+from steadfit.local.tuning.selection import HeldOut
 
 _FEWEST_RESIDUALS = 20  # In a neighbourhood that estimates the noise.
 _EFFECTIVE_SHARE = 0.7  # Tricube weights on q rows average as well as equal ones on this share.

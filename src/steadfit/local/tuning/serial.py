@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.correlation import Correlation, find_correlation
-from steadfit.local.series import pool_cells, pool_ties, squares_of
-from steadfit.local.smoother import Smoother
+from steadfit.local.ordered.correlation import Correlation, find_correlation
+from steadfit.local.ordered.series import pool_cells, pool_ties, squares_of
+from steadfit.local.smoothing.smoother import Smoother
 
 _CELLS = 400
 _FEWEST_POINTS = 6

@@ -18,8 +18,14 @@ from steadfit.local.engines.polynomial import Polynomial
 from steadfit.local.engines.running_sums import STATE_SHAPE
 from steadfit.local.engines.series import AT, BATCHES, ORIGIN, RADIUS, Workspace, fit_segment
 from steadfit.local.engines.windows import CUTS, cut_windows, kth_distance
-from steadfit.local.robustness_rule import GROSS, HUGE, USUAL_ITERATIONS, is_lumpy, reweigh
-from steadfit.local.settings import neighbours_in
+from steadfit.local.smoothing.robustness_rule import (
+    GROSS,
+    HUGE,
+    USUAL_ITERATIONS,
+    is_lumpy,
+    reweigh,
+)
+from steadfit.local.smoothing.settings import neighbours_in
 
 #: Longer series repay a smoother, which shares each one among the threads.
 LONGEST = 6000

@@ -14,11 +14,11 @@ from steadfit._base.inputs import Floats
 from steadfit._base.interval import Interval, t_interval
 from steadfit.local.engines.polynomial import count_terms
 from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, SKEWED_FACTOR, Family
-from steadfit.local.noise import Noise
-from steadfit.local.robustness import for_residuals
-from steadfit.local.selection import HeldOut
-from steadfit.local.serial import Serial, find_serial
-from steadfit.local.smoother import Smoother
+from steadfit.local.inference.noise import Noise
+from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.tuning.robustness import for_residuals
+from steadfit.local.tuning.selection import HeldOut
+from steadfit.local.tuning.serial import Serial, find_serial
 
 _MOST_MIXED_TERMS = 40
 _MOST_ROWS_FOR_QR = 5000

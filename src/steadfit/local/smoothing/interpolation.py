@@ -7,10 +7,10 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit._base.order import restore
 from steadfit.local.engines.problem import NO_VALUES, Results
-from steadfit.local.surface import Mesh, build_mesh, read_mesh
+from steadfit.local.smoothing.surface import Mesh, build_mesh, read_mesh
 
 if TYPE_CHECKING:
-    from steadfit.local.smoother import Smoother
+    from steadfit.local.smoothing.smoother import Smoother
 
 #: The relative error allowed in an interpolated leverage or variance.
 VARIANCE_SLACK = 0.02

@@ -7,15 +7,15 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
 from steadfit._base.selection import Selection
-from steadfit.local.correlation import CORRELATIONS
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, Family
-from steadfit.local.metric import METRICS, Scaling, scaling_for, trimmed_deviations
-from steadfit.local.relevance import learn_relevance
-from steadfit.local.robustness import SCALES, pilot_of, robustify
-from steadfit.local.scoring import Link
-from steadfit.local.selection import choose, choose_with_link
-from steadfit.local.smoother import Smoother, new_smoother
+from steadfit.local.ordered.correlation import CORRELATIONS
+from steadfit.local.smoothing.metric import METRICS, Scaling, scaling_for, trimmed_deviations
+from steadfit.local.smoothing.smoother import Smoother, new_smoother
+from steadfit.local.tuning.relevance import learn_relevance
+from steadfit.local.tuning.robustness import SCALES, pilot_of, robustify
+from steadfit.local.tuning.scoring import Link
+from steadfit.local.tuning.selection import choose, choose_with_link
 
 
 class Tuned(NamedTuple):

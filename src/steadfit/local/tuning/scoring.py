@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit.local.families import LONGEST_STEP, Family
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
 
 _ROUNDS = 40
 _SETTLED = 1e-6  # Of the largest V(μ): the change in any mean at which scoring stops.

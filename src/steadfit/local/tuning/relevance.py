@@ -11,9 +11,9 @@ import numpy as np
 
 from steadfit._base.inputs import Floats
 from steadfit._base.selection import Selection
-from steadfit.local.robustness import robustify
-from steadfit.local.selection import HeldOut, choose, search
-from steadfit.local.smoother import Smoother
+from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.tuning.robustness import robustify
+from steadfit.local.tuning.selection import HeldOut, choose, search
 
 _ROUNDS = 4
 _RIDGES = np.geomspace(1e-4, 1, 9)

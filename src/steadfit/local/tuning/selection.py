@@ -14,17 +14,17 @@ import numpy as np
 from steadfit._base.inputs import Floats, Integers
 from steadfit._base.outliers import robust_deviation
 from steadfit._base.selection import Selection
-from steadfit.local.gross import local_deviation
-from steadfit.local.robustness import (
+from steadfit.local.ordered.gross import local_deviation
+from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.tuning.robustness import (
     has_gaussian_bandwidth,
     iterate,
     pilot_of,
     resistant_start,
     robustify,
 )
-from steadfit.local.scoring import Link
-from steadfit.local.serial import Serial, find_serial
-from steadfit.local.smoother import Smoother
+from steadfit.local.tuning.scoring import Link
+from steadfit.local.tuning.serial import Serial, find_serial
 
 _SMALL_SAMPLE, _LARGE_SAMPLE = 2000, 40_000
 _QUICK = 5.0  # The large sample is taken where it costs under so many times the small one.

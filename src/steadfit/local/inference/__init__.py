@@ -1,0 +1,1 @@
+"""From a smoother's residuals to its noise, bands, diagnostics and summary."""
