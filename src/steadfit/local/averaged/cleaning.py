@@ -9,7 +9,7 @@ from steadfit._base.order import median_abs
 from steadfit.local.averaged.fitting import Fitted, Settings, first_fit
 from steadfit.local.averaged.hermite import gradient
 from steadfit.local.averaged.ladder import build_ladder
-from steadfit.local.bursts import find_bursts
+from steadfit.local.ordered.bursts import find_bursts
 from steadfit.local.ordered.gross import (
     gross_rows,
     isolated,

@@ -14,8 +14,8 @@ import numpy as np
 from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit._base.order import median_abs
 from steadfit._base.outliers import NORMAL_MEDIAN
-from steadfit.local.bursts import find_bursts
 from steadfit.local.engines.engine import Sites
+from steadfit.local.ordered.bursts import find_bursts
 from steadfit.local.ordered.gross import isolated, least_deviation, local_deviation, running_median
 from steadfit.local.ordered.series import in_order
 from steadfit.local.smoothing.robustness_rule import CUTOFF, GROSS, HUGE, exact_below, reweigh
