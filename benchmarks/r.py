@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 
-from benchmarks.harness import SelfTimed, Unavailable
+from benchmarks.harness import BURST_SECONDS, SelfTimed, Unavailable
 
 SCRIPT = """
 set.seed(0)
@@ -15,9 +15,15 @@ first <- seq_len(min(nrow(data), 500))
 invisible(work(data[first, -1, drop = FALSE], data[first, 1])) # Loads the packages.
 X <- data[, -1, drop = FALSE]
 y <- data[, 1]
-start <- Sys.time()
-answer <- work(X, y)
-seconds <- as.double(Sys.time() - start, units = "secs")
+seconds <- Inf
+spent <- 0
+while (spent < {burst}) {{ # R compiles a function as it is called again, so a short one repeats.
+  start <- Sys.time()
+  answer <- work(X, y)
+  took <- as.double(Sys.time() - start, units = "secs")
+  seconds <- min(seconds, took)
+  spent <- spent + took
+}}
 writeBin(c(seconds, as.double(answer)), "answer.bin")
 """
 
@@ -41,7 +47,7 @@ def contender(run, X, y, body, package="stats"):
         raise Unavailable(f"needs R with {package}")
     data = np.column_stack([y, X])
     data.tofile(run.folder / "data.bin")
-    script = SCRIPT.format(size=data.size, columns=data.shape[1], body=body)
+    script = SCRIPT.format(size=data.size, columns=data.shape[1], body=body, burst=BURST_SECONDS)
 
     def call():
         done = _evaluate(script, run.folder)

@@ -11,7 +11,7 @@ OTHER_SCALE = 0.05
 
 
 def cases():
-    for rows, columns, target in ((500, 13, 4), (1_000_000, 20, 8), (100_000, 100, 8)):
+    for rows, columns, target in ((500, 13, 5), (1_000_000, 20, 8), (100_000, 100, 8)):
         yield Case("robust", f"Huber, {rows:,} × {columns}", huber, (rows, columns, target))
     yield Case("robust", "Huber, 100,000 × 20, correlated and unscaled", unscaled)
     work = '`scale="mad"`, 100,000 × 20, against '

@@ -42,6 +42,7 @@ from steadfit.losses import huber_slope, huber_value
 _SLAB = 4 * WIDTH
 _AHEAD = 1024  # Values that are fetched from memory before they are needed.
 _CHUNK_VALUES = 1 << 19  # A thread's share of one step.
+_SHARED_FROM = 1 << 20  # Fewer values do not repay waking a thread at every step.
 _CALL_VALUES = 1 << 28  # The most that one compiled call reads, so that Ctrl-C is seen.
 
 
@@ -115,7 +116,8 @@ def gradient_descent(
 def _prepare(X: Floats, y: Floats, delta: float) -> tuple[list[tuple[Floats, int]], list[Floats]]:
     """Each chunk's slabs and number of rows, and its sums at zero, taken while it is in cache."""
     rows, columns = X.shape
-    size = -(-rows // -(-rows * (columns + 1) // _CHUNK_VALUES))
+    values = rows * (columns + 1)
+    size = rows if values <= _SHARED_FROM else -(-rows // -(-values // _CHUNK_VALUES))
     shifts = np.array([np.zeros(columns), np.ones(columns)])
     # NumPy asks the system for huge pages, which are far quicker to touch for the first time.
     memory = np.empty((-(-rows // size), (-(-size // _SLAB) * (columns + 1) + 1) * _SLAB))

@@ -85,9 +85,11 @@ class Huber(LinearModel):
         obstacle = self._obstacle(data, rank, scheme)
         find_covariance = partial(m_covariance, solution, scheme, deviation)
         is_plain = scheme.kind != "hac" and not (obstacle or scheme.clusters or settings.alpha)
-        is_deferred = is_plain and isinstance(data, Rows) and _is_small(data.X)
+        is_copy = isinstance(data, Rows) and _is_small(data.X)
+        is_deferred = is_plain and is_copy
         covariance = obstacle or (LATER if is_deferred else find_covariance())
         errors = None if isinstance(covariance, str) else covariance
+        remote = errors and errors.remote_rows
         # A strong ridge would be taken for the pull of the rows that the check leaves out.
         is_checked = not settings.alpha or (errors is not None and errors.bias is None)
         return Estimate(
@@ -102,7 +104,7 @@ class Huber(LinearModel):
             deviation=deviation,
             deferred=find_covariance if is_deferred else None,
             threshold=solution.sigma * solution.loss.threshold,
-            excerpt=excerpt(data, theta, errors and errors.remote_rows) if is_checked else None,
+            excerpt=excerpt(data, theta, remote, is_copy=is_copy) if is_checked else None,
         )
 
     def _row_weights(self, standardised: Floats) -> Floats:

@@ -48,7 +48,17 @@ def add(parts: Sequence[Any]) -> Any:
 def one_from_each_run(count: int, size: int) -> Integers:
     """`size` of `count` rows, evenly spread, at places that follow no period in the data."""
     run, runs = count // size, np.arange(size)
-    return runs * count // size + (runs * _GOLDEN % 1 * run).astype(np.int64)
+    return runs * count // size + (np.modf(runs * _GOLDEN)[0] * run).astype(np.int64)
+
+
+def rows_at(X: Any, index: Index) -> Any:
+    """`X[index]`, by `take` where that is quicker: for row numbers in an array of whole rows."""
+    is_numbered = isinstance(index, np.ndarray) and index.dtype.kind == "i"
+    return (
+        X.take(index, axis=0)
+        if is_numbered and isinstance(X, np.ndarray) and X.flags.c_contiguous
+        else X[index]
+    )
 
 
 def spare_weight(data: "Data", rank: int) -> float:
@@ -238,7 +248,7 @@ class Rows(ABC):
             weights = self.weights[index]
         multipliers = None if self.multipliers is None else self.multipliers[index]
         rest = self.coordinates, multipliers, self.weighting, [each[index] for each in self.groups]
-        return type(self)(self.X[index], self.target[index], weights, *rest)
+        return type(self)(rows_at(self.X, index), self.target[index], weights, *rest)
 
     def with_y(self, y: Floats) -> Self:
         """The same design with another `y`, which is already in the coordinates."""

@@ -14,7 +14,7 @@ from steadfit._base.distances import robust_distances, spread_columns
 from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit._base.outliers import CUTOFF, robust_deviation
 from steadfit.linear.data.coordinates import Coordinates
-from steadfit.linear.data.rows import Data, Rows, one_from_each_run
+from steadfit.linear.data.rows import Data, Rows, one_from_each_run, rows_at
 from steadfit.linear.inference.notes import Note
 from steadfit.linear.solvers.objective import solve_definite
 
@@ -50,19 +50,22 @@ class Excerpt(NamedTuple):
     theta: Floats
 
 
-def excerpt(data: Data, theta: Floats, remote: Integers | None) -> Excerpt | None:
-    """All the rows or, if they are many, a sample and those known to be `remote` in X."""
+def excerpt(data: Data, theta: Floats, remote: Integers | None, *, is_copy: bool) -> Excerpt | None:
+    """All the rows or, if they are many, a sample and those known to be `remote` in X.
+
+    `is_copy` says that X is no longer the caller's to change.
+    """
     if len(theta) > _MOST_TERMS:
         return None
     rows = data if isinstance(data, Rows) else data.sample()
     if rows.count <= _SAMPLED_ROWS:
-        index, X, y = np.arange(rows.count), rows.X.copy(), rows.y
+        index, X, y = np.arange(rows.count), rows.X if is_copy else rows.X.copy(), rows.y
     else:
         index = one_from_each_run(rows.count, _SAMPLED_ROWS)
-        if remote is not None:
-            index = np.append(index, remote[:: len(remote) // _SAMPLED_ROWS + 1])
-        index = np.unique(index)
-        X, y = rows.X[index], rows.y[index]
+        if remote is not None and len(remote):
+            index = np.sort(np.append(index, remote[:: len(remote) // _SAMPLED_ROWS + 1]))
+            index = index[np.diff(index, prepend=-1) > 0]
+        X, y = rows_at(rows.X, index), rows.y[index]
     weights = None if rows.weights is None else rows.weights[index] * (rows.count / data.count)
     multipliers = None if rows.multipliers is None else rows.multipliers[index]
     places, share = index if rows is data else None, len(index) / data.count

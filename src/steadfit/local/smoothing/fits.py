@@ -1,6 +1,6 @@
 """A local fit's outputs, by name."""
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, Integers
 from steadfit.local.engines.problem import Results
 
 
@@ -10,21 +10,29 @@ class Fits:
     With several targets, `fit` and `coefficients` have one more axis, which comes first.
     """
 
-    __slots__ = ("_first", "_targets", "results")
+    __slots__ = ("_back", "_first", "_targets", "results")
 
-    def __init__(self, results: Results, *, several: bool = False, intercept: bool = True) -> None:
-        self.results = results
+    def __init__(
+        self,
+        results: Results,
+        back: Integers | None = None,
+        *,
+        several: bool = False,
+        intercept: bool = True,
+    ) -> None:
+        """Where tied queries share a result, `back` has each one's place among the `results`."""
+        self.results, self._back = results, back
         self._targets, self._first = slice(None) if several else 0, 1 if intercept else 2
 
     @property
     def fit(self) -> Floats:
         """The fit, less the target's level."""
-        return self.results.values[self._targets, 0]
+        return self._spread(self.results.values[self._targets, 0])
 
     @property
     def rank(self) -> Floats:
         """How many terms the neighbourhood determines."""
-        return self.results.rank
+        return self._spread(self.results.rank)
 
     @property
     def leverage(self) -> Floats:
@@ -51,6 +59,9 @@ class Fits:
         return self._asked(self.results.variances[self._first :], "coefficient_variances")
 
     def _asked(self, output: Floats, name: str) -> Floats:
-        if len(self.rank) and not output.size:
+        if len(self.results.rank) and not output.size:
             raise AttributeError(f"The output {name!r} was not asked for.")
-        return output
+        return self._spread(output)
+
+    def _spread(self, output: Floats) -> Floats:
+        return output if self._back is None else output.take(self._back, axis=-1, mode="clip")

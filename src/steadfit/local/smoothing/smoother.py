@@ -297,9 +297,8 @@ class Smoother:
         return results
 
     def _fits(self, results: Results, sites: Sites) -> Fits:
-        if sites.rows is _EVERY_ROW and self.engine.back is not None:
-            results = results.take(self.engine.back)
-        return Fits(results, several=self.y.ndim > 1, intercept=self.basis.intercept)
+        back = self.engine.back if sites.rows is _EVERY_ROW else None
+        return Fits(results, back, several=self.y.ndim > 1, intercept=self.basis.intercept)
 
 
 def new_smoother(

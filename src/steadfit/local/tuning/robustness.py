@@ -194,10 +194,11 @@ def for_residuals(smoother: Smoother) -> Smoother:
 
 
 def _residuals(smoother: Smoother, sites: Sites | None) -> tuple[Floats, float]:
-    """The residuals at the rows, and the sum of the ranks there."""
+    """The residuals at the rows, and the sum of the ranks at their distinct points."""
     fits = for_residuals(smoother).values(None) if sites is None else smoother.fit_strictly(sites)
-    ranks = fits.rank.round() if sites is None else fits.rank
-    return np.subtract(smoother.y, fits.fit, out=fits.fit), float(ranks.sum())
+    ranks, residuals = fits.results.rank, fits.fit
+    np.subtract(smoother.y, residuals, out=residuals)
+    return residuals, float((ranks.round() if sites is None else ranks).sum())
 
 
 def _bisquare(u: Floats) -> Floats:
