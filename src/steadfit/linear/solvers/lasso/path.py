@@ -140,12 +140,13 @@ class Path:
             if is_solved and not (is_moving.any() and self.converged):
                 return
             if is_moving.any():
+                active, moving = int(is_kept.sum()), int(is_moving.sum())
+                extra = _CANDIDATES + max(int(_CANDIDATE_SHARE * active), min(moving, active // 2))
                 if is_solved:  # Within one α the set only grows, so the search must end.
                     is_kept[self._terms] = True
-                kept, moving = int(is_kept.sum()), int(is_moving.sum())
-                extra = _CANDIDATES + max(int(_CANDIDATE_SHARE * kept), min(moving, kept // 2))
+                    extra = min(extra, _CANDIDATES + 2 * moving)
                 excess[is_kept] = np.inf
-                self._choose(np.sort(np.argsort(-excess)[: kept + extra]))
+                self._choose(np.sort(np.argsort(-excess)[: is_kept.sum() + extra]))
             self._minimise(l1, l2)
             is_solved = True
 
