@@ -48,17 +48,16 @@ def add(parts: Sequence[Any]) -> Any:
 def one_from_each_run(count: int, size: int) -> Integers:
     """`size` of `count` rows, evenly spread, at places that follow no period in the data."""
     run, runs = count // size, np.arange(size)
-    return runs * count // size + (np.modf(runs * _GOLDEN)[0] * run).astype(np.int64)
+    offsets: Integers = (np.modf(runs * _GOLDEN)[0] * run).astype(np.int64)
+    return runs * count // size + offsets
 
 
 def rows_at(X: Any, index: Index) -> Any:
     """`X[index]`, by `take` where that is quicker: for row numbers in an array of whole rows."""
-    is_numbered = isinstance(index, np.ndarray) and index.dtype.kind == "i"
-    return (
-        X.take(index, axis=0)
-        if is_numbered and isinstance(X, np.ndarray) and X.flags.c_contiguous
-        else X[index]
-    )
+    has_whole_rows = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    if has_whole_rows and isinstance(index, np.ndarray) and index.dtype.kind == "i":
+        return X.take(index, axis=0)
+    return X[index]
 
 
 def spare_weight(data: "Data", rank: int) -> float:
