@@ -222,7 +222,7 @@ def _solve(
         stop,
         sums,
         sums,
-        Results(fits[None], nothing, none, ranks[0]),
+        Results(fits.reshape((1, *fits.shape)), nothing, none, ranks[0]),
     )
 
 
