@@ -186,14 +186,6 @@ def as_weights(values: ArrayLike, name: str, rows: int) -> Floats:
     return weights
 
 
-def require_shape(value: Any, name: str, *shape: int) -> None:
-    """Refuse anything but finite numbers of this shape."""
-    array = as_floats(value, name)
-    if array.shape != shape or (shape and not isinstance(value, np.ndarray)):
-        raise InputError(f"{name} must be an array of shape {shape}, not {array.shape}.")
-    require_finite(array, name)
-
-
 def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """A finite number above zero, or at least zero."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
