@@ -17,6 +17,9 @@ from steadfit._base.lanes import (
 )
 from steadfit._base.threads import map_chunks
 
+#: Its multiples, less their whole parts, fall evenly and follow no period in the data.
+GOLDEN = 0.6180339887498949
+
 _SAMPLED_FROM = 50_000  # Rows from which a sample narrows the search before anything is copied.
 _PACKED_FROM = 5000
 _COUNTED = 64  # So few values are ranked sooner than they are partitioned.

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit._base.order import sort_with_order
+from steadfit._base.order import GOLDEN, sort_with_order
 from steadfit._base.quantiles import as_quantiles
 from steadfit.local.averaged.quantiles import find_guides, fit_quantile
 from steadfit.local.averaged.reading import Reading, read_average
 from steadfit.local.curve import Estimate, prepare
 from steadfit.local.families import POISSON
 
-_GOLDEN = 0.6180339887498949  # Its multiples fall evenly in any stretch of rows.
 _ROOTS, _PAIRS = (1, 2, 4), 20_000  # The roots that are tried, and about how many rows judge them.
 _WORTHWHILE = 0.97  # The most of the noise that a root may leave.
 _PILED = 0.02  # The share of the rows at y's least or greatest value that makes it a limit.
@@ -138,7 +137,7 @@ def _untie(y: Floats) -> _Untied:
             lows[-1], tops[-1] = values[-1], 2 * values[-1] - np.median(ordered[: starts[-1]])
             tops[-2] = values[-1] if counts[-2] > 1 else tops[-2]
     untied = np.empty(len(y))
-    untied[order] = lows.repeat(counts) + (tops - lows).repeat(counts) * (order * _GOLDEN % 1)
+    untied[order] = lows.repeat(counts) + (tops - lows).repeat(counts) * (order * GOLDEN % 1)
     lowest, highest = values[0] if is_piled[0] else -np.inf, values[-1] if is_piled[-1] else np.inf
     inner = counts[1:-1] if len(values) > 2 else counts
     return _Untied(untied, lowest, highest, float(inner.max() / len(y)) * bool(inner.max() > 2))

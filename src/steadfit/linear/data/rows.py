@@ -12,6 +12,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers, frozen
+from steadfit._base.order import GOLDEN
 from steadfit._base.outliers import NORMAL_MEDIAN, robust_deviation
 from steadfit.linear.data import blocks
 from steadfit.linear.data.coordinates import Coordinates
@@ -31,7 +32,6 @@ ONES = frozen(np.empty(0))
 MAX_TERMS = 2000
 _UNWEIGHTED = Weighting()
 _SAMPLED_FROM = 20_000  # On fewer rows, a fit to a sample costs more than the passes it saves.
-_GOLDEN = 0.6180339887498949  # Its multiples fall evenly, and follow no period in the data.
 _WEIGHT_ROUNDING = 1e-9  # Spare weight below this share is the rounding of the weights' sum.
 _FEW = 8  # Copying rows repays itself if it spares reading this many times as many.
 
@@ -48,7 +48,7 @@ def add(parts: Sequence[Any]) -> Any:
 def one_from_each_run(count: int, size: int) -> Integers:
     """`size` of `count` rows, evenly spread, at places that follow no period in the data."""
     run, runs = count // size, np.arange(size)
-    offsets: Integers = (np.modf(runs * _GOLDEN)[0] * run).astype(np.int64)
+    offsets: Integers = (np.modf(runs * GOLDEN)[0] * run).astype(np.int64)
     return runs * count // size + offsets
 
 

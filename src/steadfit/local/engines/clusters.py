@@ -14,12 +14,11 @@ from steadfit._base.inputs import Floats
 from steadfit._base.products import scratch
 from steadfit.local.engines import running_sums
 from steadfit.local.engines.direct import solve_triangles
-from steadfit.local.engines.normal_equations import BATCH, layout_for
+from steadfit.local.engines.normal_equations import BATCH, EPSILON, layout_for
 from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results, Training
 from steadfit.local.engines.windows import cut_windows, new_cuts
 
 _WIDE_GAP = 1 / 32  # Of the radius: a gap that parts two clusters.
-_EPSILON = 2.2e-16
 _PIVOT = 1e-13  # A smaller pivot, as a share of its term's size, is rounding.
 _GRAM_ERROR = 1e-9  # The error allowed in the normal equations, in the metric that they define.
 _PAIRS_PER_CLUSTER = 30_000  # Of queries and rows: QR gets through as many in a cluster's time.
@@ -61,7 +60,7 @@ def fit_clusters(
 
     error = np.zeros(len(at))
     for part, lines in doubts:
-        error[part] += _EPSILON * _whitened_squares(triangles[0, ..., part], lines)
+        error[part] += EPSILON * _whitened_squares(triangles[0, ..., part], lines)
     table = np.column_stack([origins, np.zeros((len(at), len(training.y))), mass])
     results = solve_triangles(queries, problem, table, triangles.transpose(3, 0, 2, 1), wanted)
     return results._replace(rank=np.where(error <= _GRAM_ERROR, results.rank, UNSOLVED))

@@ -22,13 +22,13 @@ from numpy.polynomial.hermite_e import hermevander
 from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.gridding import AXES, START, STOP, read_sums, spread_rows
+from steadfit.local.engines.normal_equations import EPSILON
 from steadfit.local.engines.polynomial import FEATURE, PARENT, Polynomial
 
 #: By the highest order of a moment: the nodes in a window, and their spacing. The rule's own error,
 #: 2·exp(−π²/2δ²)·(π/δ)ᵏ, and what the window cuts off are then both near rounding.
 _RULES = {2: (36, 0.375), 4: (40, 0.35), 8: (48, 0.32)}
 _CELLS = 4  # Nodes across a box.
-_EPSILON = 2.2e-16
 _CHUNK = 1 << 14  # Points that are sorted into their boxes at a time, in cache.
 _SLAB_FLOATS = 1 << 23  # The most that threads hold of their own parts of the grid.
 
@@ -157,10 +157,10 @@ class GaussTransform:
         # What a term's square is off by, in roundings: per unit of the query's own weight, from the
         # rule and from cancellation, and per unit of the window's, from what is cut off.
         order, edge = moments.square_orders, ((rule.nodes - rule.cells + 1) / 2) * rule.spacing
-        aliasing = 2 * math.exp(-((math.pi / rule.spacing) ** 2) / 2) / _EPSILON
+        aliasing = 2 * math.exp(-((math.pi / rule.spacing) ** 2) / 2) / EPSILON
         unit = rule.bandwidth**order
         self._near_noise = unit * (aliasing * (math.pi / rule.spacing) ** order + 2.5**order)
-        cut_off = 3 * math.exp(-(edge**2)) / _EPSILON * (2 * edge + 1) ** order
+        cut_off = 3 * math.exp(-(edge**2)) / EPSILON * (2 * edge + 1) ** order
         self._far_noise = unit * cut_off * (rule.spacing / math.sqrt(math.pi)) ** dimensions
 
     def spread(

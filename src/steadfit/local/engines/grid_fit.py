@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.order import GOLDEN
 from steadfit._base.products import BLOCK_COLUMNS
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.engine import Workload
@@ -87,9 +88,7 @@ def _sample(points: Floats, size: int) -> Floats:
     """Points at steps of the golden ratio, which fall in with no period of the data."""
     count = points.shape[1]
     return (
-        points
-        if count <= size
-        else points[:, (np.arange(size) * 0.6180339887 % 1 * count).astype(int)]
+        points if count <= size else points[:, (np.arange(size) * GOLDEN % 1 * count).astype(int)]
     )
 
 

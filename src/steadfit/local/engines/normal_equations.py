@@ -37,7 +37,7 @@ from steadfit.local.engines.problem import UNSOLVED, Problem, Queries, Results
 
 BATCH = 48
 
-_EPSILON = 2.2e-16
+EPSILON = 2.2e-16
 _FIT_ERROR = 2e-10  # The estimated error allowed in a fit, as a share of y's size,
 _VARIANCE_ERROR = 1e-7  # and in a variance, as a share of itself.
 _PIVOT = 1e-12  # A smaller pivot, as a share of its term's sum, cannot be told from zero.
@@ -151,7 +151,7 @@ def solve_normal_equations(
                     _set(work, _Z, shifts[p, SOURCE], _shift(shifts, p, work))
                 _substitute(work, _Z)
             variance, gross = _variance(pairs, squares, layout, lane, work)
-            sound = sound & (_EPSILON * gross <= _VARIANCE_ERROR * variance)
+            sound = sound & (EPSILON * gross <= _VARIANCE_ERROR * variance)
             store_first(variances, readout * width + at, variance, count)
         store_first(ranks, at, where(sound, rank, UNSOLVED), count)
         unsolved += min(count, WIDTH) - tally(sound & first(count))
@@ -220,7 +220,7 @@ def _judge_pivot(pivot: Lanes, size: Lanes, floor: float, flat: Lanes) -> tuple[
 @inner
 def _is_accurate(fit: Lanes, z_size: Lanes, beta_size: Lanes, typical: float, mass: Lanes) -> Lanes:
     """Whether zᵀ·δG·β and zᵀ·δb are small beside y, given the squared sizes of z and β."""
-    allowed = (_FIT_ERROR / _EPSILON) * (typical + abs(fit))
+    allowed = (_FIT_ERROR / EPSILON) * (typical + abs(fit))
     error = z_size * (beta_size + typical * typical * mass)
     return (error <= allowed * allowed) & (allowed < 1e150)
 
