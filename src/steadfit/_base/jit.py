@@ -39,10 +39,6 @@ def inlined(function: _Function) -> _Function:
 
 
 def _callee(function: Callable[..., Any], **options: Any) -> Any:
-    with suppress(ImportError, AttributeError):
-        from steadfit._base.callees import CalleeCompiler
-
-        options["pipeline_class"] = CalleeCompiler
     return _dispatcher(function, no_cpython_wrapper=True, _nrt=False, **options)
 
 
@@ -63,6 +59,10 @@ def compiled(function: _Function) -> _Function:
 
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with suppress(ImportError, AttributeError):
+        from steadfit._base.pipeline import ShortCompiler
+
+        options["pipeline_class"] = ShortCompiler
     dispatcher = numba.njit(
         nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True, **options
     )(function)

@@ -24,6 +24,7 @@ from steadfit._base.lanes import (
     where,
 )
 from steadfit._base.order import kth_smallest
+from steadfit._base.products import scratch
 from steadfit._base.threads import map_chunks
 from steadfit.local.engines.tree import LEAF, box_distances, leaves_within, squared_distances
 
@@ -34,21 +35,29 @@ def kth_squared_distance(points: Floats, boxes: Floats, queries: Floats, k: int)
     """For points and queries of shape (features, n) in tree order, and `k` counted from 1."""
     result = np.empty(queries.shape[1])
     size = max(_CHUNK_PAIRS // points.shape[1], min(2 * LEAF, (1 << 29) // points.size), 1)
-    map_chunks(
-        lambda start, stop: _search(points, boxes, queries, k - 1, start, stop, result),
-        len(result),
-        size,
-    )
+
+    def search(start: int, stop: int) -> None:
+        kept = np.empty(points.shape[1] + WIDTH)
+        _search(points, boxes, queries, k - 1, start, stop, kept, result)
+
+    map_chunks(search, len(result), size)
     return result
 
 
 @compiled
 def _search(
-    points: Floats, boxes: Floats, queries: Floats, rank: int, start: int, stop: int, result: Floats
+    points: Floats,
+    boxes: Floats,
+    queries: Floats,
+    rank: int,
+    start: int,
+    stop: int,
+    kept: Floats,
+    result: Floats,
 ) -> None:
     features, leaves = len(points), boxes.shape[1]
-    query, found = np.zeros(features), np.empty(leaves + WIDTH)
-    kept, nearby = np.empty(points.shape[1] + WIDTH), np.empty(boxes.shape)
+    query, found = scratch(1, features)[0], scratch(1, leaves + WIDTH)[0]
+    nearby = scratch(len(boxes), leaves)
     radius, nearby_count = math.inf, 0
     for i in range(start, stop):
         step = 0.0

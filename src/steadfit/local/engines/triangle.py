@@ -243,7 +243,8 @@ def orthogonalise(
                 best, most, length = -1, threshold * threshold, 0.0
                 for k in range(edges[degree], edges[degree + 1]):
                     left = _dot(lines, k, k, depth)
-                    if scale[k] < 0 and left > max(-most * scale[k], flat[at] * degree, 1e-300):
+                    least = max(-most * scale[k], flat[at] * degree)
+                    if scale[k] < 0 and left > max(least, 1e-300):
                         best, most, length = k, -left / scale[k], left
                 if best < 0:
                     break
