@@ -12,11 +12,16 @@ from scipy.stats import gmean
 
 from steadfit import lowess
 from steadfit.local.averaged import fitting
-from steadfit.local.averaged.passes import fit_radii, radii_holding
-from steadfit.local.curve import mean_curve
+from steadfit.local.averaged.ladder import Ladder
+from steadfit.local.averaged.passes import radii_holding
+from steadfit.local.curve import mean_curves
 
 MGCV = json.loads((Path(__file__).parents[1] / "fixtures/curves.json").read_text())
 GRID = np.linspace(0, 1, 200)
+
+
+def mean_curve(*arguments, **settings):
+    return mean_curves(*arguments, **settings)[0]
 
 
 def rmse(a, b):
@@ -35,7 +40,7 @@ def test_the_candidates_equal_weighted_least_squares():
     rng = np.random.default_rng(0)
     x, weights, variances = np.sort(rng.uniform(size=60)), *rng.uniform(0.2, 3, (2, 60))
     y, radii = np.sin(5 * x) + rng.normal(size=60), np.array([[0.2], [0.5], [3.0]]).repeat(60, 1)
-    table = fit_radii(np.array([x, y, weights, weights**2 * variances]), 0, radii)
+    table = Ladder(x, radii, None).fit(y, weights, variances, slice(0, 3))
     for degree, rung, at in np.ndindex(3, 3, 60):
         kernel = np.clip(1 - np.abs((x - x[at]) / radii[rung, at]) ** 3, 0, None) ** 3
         design = np.vander(x - x[at], degree + 1, increasing=True)
@@ -342,7 +347,7 @@ def test_pooling_moves_the_curve_by_a_small_share_of_its_error(monkeypatch):
     x = rng.uniform(size=5000)
     y = np.sin(9 * x) + 0.3 * rng.normal(size=5000)
     pooled = mean_curve(x, y, GRID)
-    monkeypatch.setattr(fitting, "_CELLS", 5000)
+    monkeypatch.setattr(fitting, "CELLS", 5000)
     exact = mean_curve(x, y, GRID)
     assert 0 < np.max(np.abs(pooled.fit - exact.fit) / (exact.upper - exact.fit)) < 0.15
 
@@ -412,7 +417,7 @@ def test_what_cannot_be_smoothed_is_named(x, y, settings, cause):
 def test_a_radius_holds_its_share_of_the_ranks(size):
     rng = np.random.default_rng(21)
     x, ranks = np.sort(rng.uniform(size=20)), rng.uniform(1, 3, 20).cumsum()
-    radii = radii_holding(x, ranks, np.array([size]), x)[0]
+    radii = radii_holding(x[None], ranks[None], np.array([[size]]), x[None])[0, 0]
     size = min(size, np.ptp(ranks))
     starts = np.append(ranks[ranks < ranks[-1] - size], ranks[-1] - size)
     left, right = np.interp(starts, ranks, x), np.interp(starts + size, ranks, x)

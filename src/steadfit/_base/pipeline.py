@@ -1,8 +1,8 @@
 """A shorter way through Numba, for functions that are plain loops over arrays and numbers.
 
 It leaves out the passes for features that they do not use, and the work that Numba does twice. The
-machine code is as good, and a first call takes about two thirds as long. This leans on Numba's private
-names, so `jit` does without it if they have moved.
+machine code is as good, and a first call takes about two thirds as long. This leans on Numba's
+private names, so `jit` does without it if they have moved.
 """
 
 import operator
@@ -116,7 +116,8 @@ def _operators_remembered() -> Iterator[None]:
 
     This is only entered under the compiler's lock, so no other code is compiled with it.
     """
-    resolve = types.BaseFunction.get_call_type
+    functions: Any = types.BaseFunction
+    resolve = functions.get_call_type
 
     def remember(function: Any, context: Any, args: Any, keywords: Any) -> Any:
         if getattr(function.typing_key, "__module__", None) != operator.add.__module__:
@@ -126,11 +127,11 @@ def _operators_remembered() -> Iterator[None]:
         return _signatures[key]
 
     if resolve.__name__ != remember.__name__:
-        types.BaseFunction.get_call_type = remember
+        functions.get_call_type = remember
     try:
         yield
     finally:
-        types.BaseFunction.get_call_type = resolve
+        functions.get_call_type = resolve
 
 
 def _extreme(builtin: Any, beats: Any) -> Any:

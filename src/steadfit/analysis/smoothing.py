@@ -12,17 +12,17 @@ from steadfit._base.dates import Axis, as_times
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
-from steadfit._base.progress import progress
 from steadfit._base.quantiles import as_quantiles
 from steadfit._base.text import count, listing, quote
-from steadfit._base.threads import map_chunks
 from steadfit.analysis.curve import Curve, Piece
+from steadfit.analysis.groups import fit_groups
 from steadfit.analysis.observations import Observations, observe
-from steadfit.local.curve import Estimate, mean_curve
+from steadfit.local.curve import Estimate, mean_curves
+from steadfit.local.stacks.arrays import flagged
 
 GRID_POINTS = 200
+_STEPS = np.arange(float(GRID_POINTS))
 _NAMED_GROUPS = 5  # In a note that many groups share. A skipped group is always named.
-_SHARED_ROWS = 2000  # From this size a group's time is in compiled code, which threads can share.
 
 
 def smooth(
@@ -107,7 +107,10 @@ def takes_events(family: str = "auto", quantile: Any = None, **_: Any) -> bool:
 
 def grid_across(x: Floats) -> Floats:
     """Where a curve is read by default."""
-    return np.linspace(x.min(), x.max(), GRID_POINTS)
+    low, high = x.min(), x.max()
+    grid: Floats = low + _STEPS * ((high - low) / _STEPS[-1])
+    grid[-1] = high
+    return grid
 
 
 def trace(
@@ -118,27 +121,15 @@ def trace(
     quantiles = [] if quantile is None else as_quantiles(quantile)
     estimate = _estimator(observed, quantiles, _checked(observed, quantiles, level, **settings))
     groups = observed.rows_by_group()
+    places = [where(rows) if len(rows) else np.empty(0) for rows in groups]
+    results = fit_groups(estimate, groups, places, stacked=not quantiles)
     shares: Sequence[float | None] = quantiles if quantiles else (None,)
-
-    def fit_group(code: int, _: int) -> list[Piece] | InputError:
-        rows = groups[code]
-        try:
-            if not len(rows):
-                raise InputError("No complete row belongs to it.")
-            at = where(rows)
-            pairs = zip(shares, estimate(rows, at), strict=True)
-            return [Piece(code, share, rows, at, each) for share, each in pairs]
-        except InputError as refusal:
-            return refusal
-        finally:
-            advance()
-
-    with progress("Smoothing", len(groups) if len(groups) > 1 else None) as advance:
-        if len(observed.x) >= _SHARED_ROWS * len(groups):
-            results = map_chunks(fit_group, len(groups), 1)
-        else:
-            results = [fit_group(code, code + 1) for code in range(len(groups))]
-    pieces = [piece for result in results if isinstance(result, list) for piece in result]
+    pieces = [
+        Piece(code, share, groups[code], places[code], each)
+        for code, result in enumerate(results)
+        if isinstance(result, list)
+        for share, each in zip(shares, result, strict=True)
+    ]
     if not pieces:
         raise next(
             r
@@ -188,21 +179,24 @@ def _checked(
 
 def _estimator(
     observed: Observations, quantiles: list[float], settings: dict[str, Any]
-) -> Callable[[Integers, Floats], list[Estimate]]:
-    """From some rows and places to their curves, with NaN at a place that is missing."""
+) -> Callable[[Integers, Floats], list[list[Estimate]]]:
+    """From groups' rows and places to each one's curves, with NaN at a place that is missing."""
 
-    def estimate(rows: Integers, at: Floats) -> list[Estimate]:
-        taken = slice(None) if len(rows) == len(observed.x) else rows
-        x, y, is_known = observed.x[taken], observed.y[taken], ~np.isnan(at)
+    def estimate(rows: Integers, at: Floats) -> list[list[Estimate]]:
+        taken = slice(None) if rows.shape == observed.x.shape else rows
+        x, y, is_known = observed.x[taken], observed.y[taken], np.ones(len(at), np.bool_)
+        is_known[flagged(np.isnan(at))] = False
         weights = None if observed.weights is None else observed.weights[taken]
-        places = at if is_known.all() and len(at) else np.append(at[is_known], x[0])
+        places = at if is_known.all() and len(at) else np.concatenate([at[is_known], x[:1]])
         if quantiles:
             from steadfit.local.percentiles import percentile_curves
 
-            found = percentile_curves(x, y, places, quantiles, weights=weights, **settings)
+            found = [percentile_curves(x, y, places, quantiles, weights=weights, **settings)]
         else:
-            found = [mean_curve(x, y, places, weights=weights, **settings)]
-        return found if places is at else [_with_gaps(each, is_known) for each in found]
+            found = [[each] for each in mean_curves(x, y, places, weights=weights, **settings)]
+        if places is at:
+            return found
+        return [[_with_gaps(each, is_known) for each in curves] for curves in found]
 
     return estimate
 
@@ -236,14 +230,14 @@ def _period(observed: Observations, period: Any) -> float:
     return days
 
 
-def _notes(observed: Observations, results: Sequence[list[Piece] | InputError]) -> list[str]:
+def _notes(observed: Observations, results: Sequence[list[Estimate] | InputError]) -> list[str]:
     """Each distinct note once, with the groups that it concerns."""
     concerned: dict[tuple[str, str], dict[int, None]] = {}
     for code, result in enumerate(results):
         if isinstance(result, InputError):
             concerned.setdefault(("No curve for", str(result)), {})[code] = None
             continue
-        for note in (note for piece in result for note in piece.estimate.notes):
+        for note in (note for estimate in result for note in estimate.notes):
             concerned.setdefault(("For", note), {})[code] = None
     if observed.groups is None:
         return [note for _, note in concerned]

@@ -43,7 +43,7 @@ def _curves() -> None:
             steadfit.lowess(x, np.column_stack([y, y]))
             steadfit.smooth(x, y)
             steadfit.smooth(x, y, span=0.5, robust=True, correlation="ar1")
-            steadfit.smooth(x, y > 1)
+            steadfit.smooth(x, y > 1, by=np.arange(rows) % 2)
             steadfit.smooth(x, y, quantile=0.5)
     steadfit.lowess(X[:, 0], y[:, None].repeat(8, axis=1), degree=2)
     steadfit.lowess(*sample_table(60_000, 1))

@@ -4,26 +4,27 @@ Gross outliers are set aside, and `averaged` fits the rest. A given span is fitt
 and the averaged curve then supplies its noise and its bias.
 """
 
-import math
 from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.errors import InputError, TooFewRowsError
-from steadfit._base.inputs import Floats, Integers, one_of, positive
+from steadfit._base.inputs import Booleans, Floats, Integers, one_of, positive
 from steadfit._base.interval import check_request
-from steadfit._base.order import gather
 from steadfit._base.outliers import centre_and_spread
 from steadfit._base.text import count
 from steadfit.local.averaged import notes
-from steadfit.local.averaged.cleaning import Rows, follow_bulk, without_gross
-from steadfit.local.averaged.fitting import Settings, fit_series
+from steadfit.local.averaged.cleaning import Rows, find_gross, follow_bulk, with_series
+from steadfit.local.averaged.fitted import Fitted
+from steadfit.local.averaged.fitting import CELLS, Settings, with_fit
 from steadfit.local.averaged.reading import DRAWN, Given, Reading, read_average, read_span
 from steadfit.local.averaged.seasons import cycle_means, too_fast
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
 from steadfit.local.ordered.correlation import CORRELATIONS
-from steadfit.local.ordered.series import in_order, pool_ties
+from steadfit.local.ordered.series import Series, in_order
+from steadfit.local.stacks.arrays import arranged
+from steadfit.local.stacks.branches import PerSeries, apart, branch
 
 _FEWEST_ROWS = 4  # A line, and two degrees of freedom for the noise.
 _LIGHTEST = 1e-12  # A weight's least share of the largest. Below it, sums lose the row.
@@ -58,12 +59,21 @@ class Prepared(NamedTuple):
     at: Floats
     settings: Settings
     bounds: Family  # The family whose range must hold the curve, whatever the link.
-    origin: float
-    unit: float
-    length: float
+    origin: PerSeries
+    unit: PerSeries
+    length: PerSeries
 
 
-def mean_curve(
+class _Drawn(NamedTuple):
+    """An `Estimate` of one series or of a stack."""
+
+    values: Floats  # Its first six fields.
+    span: PerSeries
+    degree: PerSeries
+    notes: PerSeries  # One to a line.
+
+
+def mean_curves(
     x: Floats,
     y: Floats,
     at: Floats,
@@ -76,54 +86,74 @@ def mean_curve(
     correlation: str | None = "auto",
     period: float | None = None,
     level: float = 0.95,
-) -> Estimate:
-    """The curve of `steadfit.smooth`, which documents the settings, for finite vectors.
+) -> list[Estimate]:
+    """The curve of `steadfit.smooth`, which documents the settings, for each series of a stack.
 
-    The weights are positive, and a y of two values is coded 0 and 1. A whole number for `robust`
-    is like True, except that a given span then makes so many of `lowess`'s passes.
+    The values are finite, the weights are positive, and a y of two values is coded 0 and 1. A whole
+    number for `robust` is like True, except that a given span then makes so many of `lowess`'s
+    passes. One series may come as plain vectors.
     """
     if not (isinstance(robust, Integral) and int(robust) >= 0):
         one_of(robust, "robust", ("auto", True, False))
-    order, rows, at, settings, bounds, origin, unit, length = prepare(
-        x, y, at, weights, span, degree, family, correlation, period, level
-    )
-    link, is_binary = settings.family, bounds == BINOMIAL and _is_binary(rows.y)
 
-    said, aside, given = [], _NO_ROWS, rows
-    if is_binary:
-        said += [notes.NOT_ROBUST] if robust and robust != "auto" else []
-    elif robust == "auto":
-        rows, aside = without_gross(rows, settings, never_negative=bounds != GAUSSIAN)
-        said += notes.set_aside(y[order[aside]])
-    elif robust:
-        settings = settings._replace(family=link or GAUSSIAN)
-        rows = follow_bulk(rows, settings)
-    if max(rows.y.max(), -rows.y.min()) >= _FARTHEST:
-        largest = y[np.abs(y).argmax()]
-        raise InputError(f"y holds {largest:g}, too far from its other values to be averaged in.")
-    series = pool_ties(*rows)
-    while span is None and period is None and (season := too_fast(series, _MOST_CYCLES)):
-        series = cycle_means(series, season)
-        said.append(notes.averaged_away(season))
-    fitted = fit_series(series, settings)
+    def of_one_kind(
+        x: Floats, y: Floats, at: Floats, weights: Floats | None
+    ) -> tuple[_Drawn, Integers, Booleans]:
+        given = prepare(x, y, at, weights, span, degree, family, correlation, period, level)
+        rows, aside, said = given.rows, np.zeros(x.shape, np.bool_), ""
+        if given.bounds == BINOMIAL and _is_binary(rows.y).all():
+            said = f"{notes.NOT_ROBUST}\n" if robust and robust != "auto" else ""
+        elif robust == "auto":
+            aside = find_gross(rows, given.settings, never_negative=given.bounds != GAUSSIAN)
+        elif robust:
+            settings = given.settings._replace(family=given.settings.family or GAUSSIAN)
+            rows, given = follow_bulk(rows, settings), given._replace(settings=settings)
+        return with_series(rows, aside, CELLS, fit, given, said), given.order, aside
 
-    if span is None:
-        reading = read_average(fitted, at)
-    else:
-        is_count = not isinstance(robust, bool | np.bool_ | str) and fitted.family == GAUSSIAN
-        rows, passes = (given, int(robust)) if is_count else (rows, 0)
-        reading = read_span(fitted, rows, at, Given(span, 1 if degree is None else degree, passes))
-    said += notes.describe(series, fitted, is_chosen=span is None)
-    values, slopes = _bounded(reading, fitted.family, level)
-    values = [(origin + unit * part).clip(bounds.lowest, bounds.highest) for part in values]
-    slopes = [part * (unit / length) for part in slopes]
-    if fitted.family != bounds:
-        slopes[0][values[0] == bounds.lowest] = 0.0
-        slopes[1:] = np.minimum(slopes[1], slopes[0]), np.maximum(slopes[2], slopes[0])
-    fit, lower, upper = values
-    slope, least, most = slopes
-    positions = np.sort(order[aside])
-    return Estimate(fit, lower, upper, slope, least, most, *reading.setting, said, positions)
+    def fit(rows: Rows, series: Series, given: Prepared, said: str) -> _Drawn:
+        if max(rows.y.max(), -rows.y.min()) >= _FARTHEST:
+            largest = y.flat[np.abs(y).argmax()]
+            raise InputError(
+                f"y holds {largest:g}, too far from its other values to be averaged in."
+            )
+        if span is None and period is None:
+            season = too_fast(series, _MOST_CYCLES)
+            if np.count_nonzero(season.steps):
+                if series.x.ndim > 1:
+                    return branch(apart(season.steps > 0), fit, rows, series, given, said)
+                said += f"{notes.averaged_away(season)}\n"
+                return fit(rows, cycle_means(series, season), given, said)
+        return with_fit(series, given.settings, draw, rows, series, given, said)
+
+    def draw(fitted: Fitted, rows: Rows, series: Series, given: Prepared, said: str) -> _Drawn:
+        if span is None:
+            reading = read_average(fitted, given.at)
+        else:
+            is_count = not isinstance(robust, bool | np.bool_ | str) and fitted.family == GAUSSIAN
+            rows, passes = (given.rows, int(robust)) if is_count else (rows, 0)
+            how = Given(span, 1 if degree is None else degree, passes)
+            reading = read_span(fitted, rows, given.at, how)
+        said += notes.describe(series, fitted, is_chosen=span is None)
+        return _Drawn(_in_units(reading, fitted.family, level, given), *reading.setting, said)
+
+    kinds = x.ndim > 1 and (y.min(axis=0) < 0) + 2 * _is_binary(y) + 4 * _varies(y)
+    return _estimates(y, *branch(kinds, of_one_kind, x, y, at, weights))
+
+
+def _estimates(y: Floats, drawn: _Drawn, order: Integers, aside: Booleans) -> list[Estimate]:
+    rows = len(y)
+    y, order, aside = y.reshape(rows, -1).T, order.reshape(rows, -1).T, aside.reshape(rows, -1).T
+    values = np.moveaxis(drawn.values.reshape(6, -1, len(y)), 2, 0).copy()
+    numbers = (np.broadcast_to(np.asarray(part, object), len(y)) for part in drawn[1:])
+    estimates = [
+        Estimate._make([*lines, float(span), int(degree), said.splitlines(), _NO_ROWS])
+        for lines, span, degree, said in zip(values, *numbers, strict=True)
+    ]
+    for k in np.flatnonzero(aside.any(axis=1)):
+        gross = order[k, aside[k]]
+        said = [notes.set_aside(y[k, gross]), *estimates[k].notes]
+        estimates[k] = estimates[k]._replace(notes=said, set_aside=np.sort(gross))
+    return estimates
 
 
 def prepare(
@@ -138,7 +168,10 @@ def prepare(
     period: float | None,
     level: float,
 ) -> Prepared:
-    """Check the settings, sort the rows, and bring x and y to a size of about 1."""
+    """Check the settings, sort the rows, and bring x and y to a size of about 1.
+
+    The series of a stack must agree on whether y is ever negative, has two values, and varies.
+    """
     for value, name in ((span, "span"), (period, "period")):
         if value is not None:
             positive(value, name)
@@ -151,15 +184,15 @@ def prepare(
     if period is not None:
         x, at = _wrapped(x, period), _wrapped(at, period)
     order, x = in_order(x)
-    if x[0] == x[-1]:
+    if (x[0] == x[-1]).any():
         raise TooFewRowsError(
             f"x is the same in all {count(len(x), 'row')}: a curve needs two values."
         )
     if weights is not None:
-        weights = np.maximum(gather(weights, order) / weights.max(), _LIGHTEST)
-        weights /= weights.mean()
+        weights = np.maximum(arranged(weights, order) / weights.max(axis=0), _LIGHTEST)
+        weights /= weights.mean(axis=0)
 
-    y = gather(y, order)
+    y = arranged(y, order)
     link, bounds = _families(y, family)
     (origin, unit), length = _units(y, bounds), _power_of_two(x[-1] / 2 - x[0] / 2)
     start = x[len(x) // 2]
@@ -182,40 +215,48 @@ def _families(y: Floats, family: str) -> tuple[Family | None, Family]:
     if family != "auto":
         FAMILIES[family].check(y)
         return FAMILIES[family], FAMILIES[family]
-    lowest, highest = y.min(), y.max()
-    if lowest < 0:
+    if y.min() < 0:
         return GAUSSIAN, GAUSSIAN
-    if (lowest, highest) == (0, 1) and _is_binary(y):
-        return BINOMIAL, BINOMIAL
-    return None if lowest < highest else GAUSSIAN, POISSON
+    if not _varies(y).all():
+        return GAUSSIAN, POISSON
+    return (BINOMIAL, BINOMIAL) if y.max() == 1 and _is_binary(y).all() else (None, POISSON)
 
 
-def _is_binary(y: Floats) -> bool:
-    return bool(((y == 0) | (y == 1)).all())
+def _is_binary(y: Floats) -> PerSeries:
+    return ((y == 0) | (y == 1)).all(axis=0)
 
 
-def _units(y: Floats, bounds: Family) -> tuple[float, float]:
+def _varies(y: Floats) -> PerSeries:
+    return (y != y[0]).any(axis=0)
+
+
+def _units(y: Floats, bounds: Family) -> tuple[PerSeries, PerSeries]:
     """An origin and a unit that bring y near 1. A range keeps its ends."""
     if bounds == BINOMIAL:
         return 0.0, 1.0
-    centre, spread = map(float, centre_and_spread(y[:: 1 + len(y) // 1024]))
-    if bounds == GAUSSIAN:
-        return centre, _power_of_two(spread or abs(centre))
-    return 0.0, _power_of_two(spread or centre)
+    centre, spread = centre_and_spread(y[:: 1 + len(y) // 1024])
+    return centre if bounds == GAUSSIAN else 0.0, _power_of_two(np.where(spread, spread, centre))
 
 
-def _power_of_two(size: float) -> float:
-    return math.ldexp(1.0, math.frexp(size)[1] - 1)
+def _power_of_two(size: PerSeries) -> PerSeries:
+    return np.ldexp(1.0, np.frexp(size)[1] - 1)
 
 
-def _bounded(reading: Reading, family: Family, level: float) -> tuple[list[Floats], list[Floats]]:
+def _in_units(reading: Reading, family: Family, level: float, given: Prepared) -> Floats:
     """The fit and the slope in y's terms, each with its bounds."""
-    eta, multiple = reading.eta, reading.quantile(level)
+    eta, multiple, bounds = reading.eta, reading.quantile(level), given.bounds
     margin = family.margin(multiple * reading.stderr)
-    values = [family.mean(part) for part in (eta, eta - margin, eta + margin)]
-    gain = family.variance(values[0])
-    slope, spread = gain * reading.slope, reading.slope_stderr
+    lines = np.empty((6, *eta.shape))
+    values, slopes, slope, spread = lines[:3], lines[3:], reading.slope, reading.slope_stderr
+    values[:] = family.mean(eta), family.mean(eta - margin), family.mean(eta + margin)
     if family != GAUSSIAN:  # The slope of μ is V(μ)·η′, and both factors are uncertain.
-        doubt = (family.variance(values[2]) - family.variance(values[1])) / (2 * multiple)
-        spread = np.hypot(gain * spread, doubt * reading.slope)
-    return values, [slope, slope - multiple * spread, slope + multiple * spread]
+        gain, lowest, highest = family.variance(values)
+        doubt = (highest - lowest) / (2 * multiple)
+        slope, spread = gain * slope, np.hypot(gain * spread, doubt * slope)
+    slopes[:] = slope, slope - multiple * spread, slope + multiple * spread
+    slopes *= given.unit / given.length
+    values[:] = (given.origin + given.unit * values).clip(bounds.lowest, bounds.highest)
+    if family != bounds:
+        slopes[0][values[0] == bounds.lowest] = 0.0
+        slopes[1:] = np.minimum(slopes[1], slopes[0]), np.maximum(slopes[2], slopes[0])
+    return lines

@@ -11,6 +11,8 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
+from steadfit.local.stacks.arrays import dot
+from steadfit.local.stacks.branches import PerSeries
 
 LONGEST_STEP = 3.0  # In η, for one round of scoring.
 SKEWED_FACTOR = 1.1  # On standard errors, since an extreme estimate comes with too small a one.
@@ -73,17 +75,19 @@ class Family(NamedTuple):
         """
         return wald if self == GAUSSIAN else np.asarray(2 * np.arcsinh(wald / 2))
 
-    def pulled_in(self, y: Floats, weights: Floats, rows: int) -> Floats:
+    def pulled_in(self, y: Floats, weights: Floats, rows: PerSeries) -> Floats:
         """y, moved just far enough from the ends of its range that η stays finite."""
         if self == GAUSSIAN:
             return y
-        centre = float(y @ weights / weights.sum())
-        centre = min(centre, self.highest - 0.5 / rows) or 0.5 / rows
-        is_inside = y.min() > self.lowest and y.max() < self.highest
-        return y if is_inside else y + (centre - y) * (_PRIOR_ROWS / (rows + _PRIOR_ROWS))
+        centre = np.minimum(dot(y, weights) / weights.sum(axis=0), self.highest - 0.5 / rows)
+        centre = np.where(centre, centre, 0.5 / rows)
+        is_at_end = (y.min(axis=0) <= self.lowest) | (y.max(axis=0) >= self.highest)
+        return np.asarray(y + (centre - y) * (is_at_end * _PRIOR_ROWS / (rows + _PRIOR_ROWS)))
 
     def check(self, y: Floats) -> None:
         """Refuse a y that the family cannot have produced."""
+        if self == GAUSSIAN:
+            return
         outside = y[(y < self.lowest) | (y > self.highest)]
         if len(outside):
             allowed = "between 0 and 1" if self == BINOMIAL else "of zero or more"

@@ -33,13 +33,14 @@ from steadfit.local.smoothing.metric import power_of_two
 from steadfit.local.smoothing.robustness_rule import usual_iterations
 from steadfit.local.smoothing.short_series import LONGEST, USUAL, smooth_short_series
 from steadfit.local.smoothing.smoother import new_smoother
+from steadfit.local.stacks.arrays import sort
 from steadfit.local.tuning.robustness import robustify
 from steadfit.local.tuning.selection import tune
 
 _CHUNK_ROWS = 10_000  # The rows in a thread's share of many series.
 _FEW_SERIES = 7  # They do not repay compiling the driver for another degree.
 _TIES_REPAY, _TIE_SAMPLE = 400, 50
-_NO_WEIGHTS = frozen(NO_VALUES)
+_NO_WEIGHTS, _NO_PLACES = frozen(NO_VALUES), np.empty((1, 0))
 
 
 class _Settings(NamedTuple):
@@ -153,6 +154,26 @@ def _smooth_one(
     return curve
 
 
+def lowess_of_stack(
+    x: Floats, y: Floats, weights: Floats | None, at: Floats, span: float, degree: int, passes: int
+) -> Floats:
+    """For one series, or a stack in which each has its own `at`. All is finite, and x is sorted."""
+    if x.ndim == 1:
+        return lowess(
+            x, y, span=span, degree=degree, robust_iterations=passes, weights=weights, at=at
+        )
+    places, at = sort(at)
+    rows = np.arange(x.size).reshape(x.shape).T.ravel(), np.arange(0, x.size + 1, len(x))
+    weights, settings = (
+        None if weights is None else weights.ravel(),
+        _Settings(span, degree, passes),
+    )
+    out, curves = np.empty(at.shape), np.empty(at.shape)
+    _fill(x.ravel(), y.reshape(-1, 1), weights, *rows, at.T.copy(), settings, out, alone=False)
+    np.put_along_axis(curves, places, out, axis=0)
+    return curves
+
+
 def _smooth_many(
     x: Floats,
     y: Floats,
@@ -161,18 +182,38 @@ def _smooth_many(
     queries: Floats | None,
     settings: _Settings,
 ) -> Floats:
-    """Short series go through the compiled driver, and whatever it leaves goes one by one."""
     order, bounds = sort_within_groups(x, groups)
-    table = frozen(y if y.ndim == 2 else y[:, None])
-    columns, span = table.shape[1], settings.span
-    count = (len(bounds) - 1) * columns
+    table, alone = y if y.ndim == 2 else y[:, None], groups is None and y.ndim == 1
     if queries is None:
-        at, out = NO_VALUES, np.empty(table.shape)
+        out = np.empty(table.shape)
         if bounds[0]:
             out[order[: bounds[0]]] = np.nan
-    else:
-        places = queries.argsort()[: np.count_nonzero(queries == queries)]
-        at, out = queries[places], np.empty((len(places), count))
+        _fill(x, table, weights, order, bounds, _NO_PLACES, settings, out, alone=alone)
+        return out if y.ndim == 2 else out[:, 0]
+    places = queries.argsort()[: np.count_nonzero(queries == queries)]
+    count = (len(bounds) - 1) * table.shape[1]
+    out = np.empty((len(places), count))
+    _fill(x, table, weights, order, bounds, queries[places][None], settings, out, alone=alone)
+    curves = np.full((len(queries), count), np.nan)
+    curves[places] = out
+    return curves.reshape(len(queries), *[len(bounds) - 1][: groups is not None], *y.shape[1:])
+
+
+def _fill(
+    x: Floats,
+    table: Floats,
+    weights: Floats | None,
+    order: Integers,
+    bounds: Integers,
+    at: Floats,
+    settings: _Settings,
+    out: Floats,
+    *,
+    alone: bool,
+) -> None:
+    """Short series go through the compiled driver, and whatever it leaves goes one by one."""
+    columns, span, table = table.shape[1], settings.span, frozen(table)
+    count, places = (len(bounds) - 1) * columns, at.shape[1]
     inputs = frozen(x), order, bounds, table, _NO_WEIGHTS if weights is None else frozen(weights)
 
     def smooth_chunk(start: int, stop: int) -> None:
@@ -191,20 +232,15 @@ def _smooth_many(
                 x[rows],
                 series,
                 None if weights is None else weights[rows],
-                None if queries is None else at,
+                at[group % len(at)] if places else None,
                 settings,
-                alone=groups is None and y.ndim == 1,
+                alone=alone,
             )
-            out[(rows, column) if queries is None else (slice(None), number)] = fits
+            out[(slice(None), number) if places else (rows, column)] = fits
 
     if out.size and count:
-        work = len(x) * columns + len(at) * count
+        work = len(x) * columns + places * count
         map_chunks(smooth_chunk, count, max(count * _CHUNK_ROWS // work, 1))
-    if queries is None:
-        return out if y.ndim == 2 else out[:, 0]
-    curves = np.full((len(queries), count), np.nan)
-    curves[places] = out
-    return curves.reshape(len(queries), *[len(bounds) - 1][: groups is not None], *y.shape[1:])
 
 
 def _is_long(x: Floats) -> bool:

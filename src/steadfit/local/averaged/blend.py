@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Booleans, Floats
 from steadfit.local.averaged.hermite import gradient
 from steadfit.local.averaged.ladder import Ladder
 from steadfit.local.averaged.passes import FIT, INFLUENCE, SLOPE_VARIANCE, VARIANCE
 from steadfit.local.families import BINOMIAL, GAUSSIAN, LONGEST_STEP, SKEWED_FACTOR, Family
 from steadfit.local.ordered.correlation import Correlation
+from steadfit.local.stacks.arrays import common, interp, mix, places
+from steadfit.local.stacks.branches import when
 
 _PENALTY = 3.7  # On leverage. Mallows' 2 is unbiased, but choosing the least risk overfits.
 #: Inside the data, a tricube curve's derivative has this many times the variance of the curve,
@@ -52,13 +54,13 @@ def candidates(
     degrees: slice,
 ) -> Candidates:
     """The local fits to cells whose y would have these variances if the noise were independent."""
-    weights, rungs = weights / weights.max(), len(ladder.radii)
-    table = ladder.fit(y, weights, variances)[:, degrees].reshape(4, -1, len(y))
-    radii = np.tile(ladder.radii, (table.shape[1] // rungs, 1))
+    weights, rungs = weights / weights.max(axis=0), len(ladder.radii)
+    table = ladder.fit(y, weights, variances, degrees).reshape(4, -1, *y.shape)
+    radii = np.concatenate([ladder.radii] * (table.shape[1] // rungs))
     leverage = table[INFLUENCE] * weights
     inflation = correlation.inflation(leverage)
     variance = table[VARIANCE] * inflation
-    inside = _STEEPNESS[degrees].repeat(rungs)[:, None] * variance / radii**2
+    inside = common(_STEEPNESS[degrees].repeat(rungs)[:, None], y) * variance / radii**2
     slope_variance = np.maximum(table[SLOPE_VARIANCE] * inflation, inside)
     return Candidates(table[FIT], leverage, radii, variance, slope_variance)
 
@@ -91,36 +93,40 @@ def blend(
     )
     risks /= correlation.long_run
     shares = ladder.shares(risks, radii)
-    curve = (shares * fits).sum(axis=0)
     if family != BINOMIAL:
-        scores = (response - curve) / np.sqrt(variances * correlation.long_run)
-        if len(features := missed_features(scores)):
-            shares = ladder.shares(risks, radii, features)
-            curve = (shares * fits).sum(axis=0)
+        scores = (response - mix(shares, fits)) / np.sqrt(variances * correlation.long_run)
+        features = missed_features(scores)
+        shares = when(features.any(axis=0), shares, Ladder.shares, ladder, risks, radii, features)
+    curve = mix(shares, fits)
     by_degree = np.zeros((3, *ladder.radii.shape))
     by_degree[degrees] = shares.reshape(-1, *ladder.radii.shape)
     stderr, slope_stderr = _errors(ladder, tried._replace(fits=fits), shares, curve)
     if family != GAUSSIAN:
         stderr = np.minimum(SKEWED_FACTOR * stderr, _ceiling(ladder, variances, shares, radii))
-    return Blend(curve, stderr, slope_stderr, (shares * leverage).sum(axis=0), by_degree)
+    return Blend(curve, stderr, slope_stderr, mix(shares, leverage), by_degree)
 
 
 def _ceiling(ladder: Ladder, variances: Floats, shares: Floats, radii: Floats) -> Floats:
     """In a run of zeros the candidates differ without limit, but its length bounds the mean."""
-    radius, x = np.exp((shares * np.log(radii)).sum(axis=0)), ladder.x
-    ranks = np.arange(len(x), dtype=np.float64)
-    cells = 1 + np.interp(x + radius / 2, x, ranks) - np.interp(x - radius / 2, x, ranks)
+    radius, x = np.exp(mix(shares, np.log(radii))), ladder.x
+    cells = 1 + interp(x + radius / 2, x, places(x)) - interp(x - radius / 2, x, places(x))
     return np.asarray(np.maximum(np.sqrt(2 * variances / cells), _UNCAPPED))
 
 
-def missed_features(scores: Floats) -> Integers:
+def missed_features(scores: Floats) -> Booleans:
     """Where three standardised residuals in a row lie far to one side, or five lie fairly far."""
-    far = np.flatnonzero(np.abs(scores[1:-1]) > _MISSED) + 1
-    around = scores.take(far[:, None] + np.arange(-2, 3), mode="clip") * np.sign(scores[far, None])
+    is_missed: Booleans = np.abs(scores) > _MISSED
+    is_missed[0] = is_missed[-1] = False
+    if not is_missed.any():
+        return is_missed
+    far, *series = (index[:, None] for index in is_missed.nonzero())
+    around = scores[((far + np.arange(-2, 3)).clip(0, len(scores) - 1), *series)]
+    around *= np.sign(around[:, [2]])
     lowest, middle, _ = np.sort(around[:, 1:4], axis=1).T
     is_tall = (lowest > _MISSED / 2) & (lowest + middle > 2 * _MISSED)
     is_broad = (around.min(axis=1) > _MISSED / 2) & (around.mean(axis=1) > _MISSED * 0.9)
-    return np.asarray(far[is_tall | is_broad])
+    is_missed[is_missed] = is_tall | is_broad
+    return is_missed
 
 
 def _errors(
@@ -135,13 +141,12 @@ def _errors(
     wary[:, :-1] += wary[:, 1:]
     wary = wary.reshape(shares.shape) * tried.leverage.sum(axis=1, keepdims=True)
     wary /= wary.sum(axis=0)
-    departures = tried.fits - curve
-    tilts = gradient(departures, ladder.x)
-    squares = np.array([tried.variance + departures**2, tried.slope_variance + tilts**2])
+    departures, overall = tried.fits - curve, shares.sum(axis=1) / len(curve)
+    own = (tried.variance, departures), (tried.slope_variance, gradient(departures, ladder.x))
     # The shares ripple, and a band should not. So its ratio to an even average's is smoothed.
-    even = shares.mean(axis=1) @ np.log(np.array([tried.variance, tried.slope_variance]) + 1e-300)
-    ratios = (squares * wary).sum(axis=1) / np.exp(even)
-    reach = RIPPLE * np.exp((wary * np.log(tried.radii)).sum(axis=0))
-    sums = ladder.nearby(np.vstack([ratios, np.ones(len(curve))]), reach)
-    stderr, slope_stderr = np.sqrt(sums[:2] / sums[2] * np.exp(even))
+    even = np.exp([mix(overall, np.log(variance + 1e-300)) for variance, _ in own])
+    ratios = np.array([mix(wary, variance + bias**2) for variance, bias in own]) / even
+    reach = RIPPLE * np.exp(mix(wary, np.log(tried.radii)))
+    sums = ladder.nearby(np.array([*ratios, np.ones(curve.shape)]), reach)
+    stderr, slope_stderr = np.sqrt(sums[:2] / sums[2] * even)
     return _CURVE_FACTOR * stderr, _SLOPE_FACTOR * slope_stderr

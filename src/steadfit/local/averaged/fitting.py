@@ -1,27 +1,28 @@
 """From a series to its curve: the noise, the link and the correlation are settled in turn."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from steadfit._base.inputs import Floats
-from steadfit.local.averaged.blend import Blend, blend
-from steadfit.local.averaged.hermite import Hermite
-from steadfit.local.averaged.ladder import Ladder, build_ladder, unrolled
-from steadfit.local.averaged.noise import Noise, local_noise
+from steadfit.local.averaged.blend import blend
+from steadfit.local.averaged.fitted import MANY_POINTS, Fitted
+from steadfit.local.averaged.ladder import Ladder, build_ladder
+from steadfit.local.averaged.links import linked, needs_log, score
+from steadfit.local.averaged.noise import local_noise
 from steadfit.local.averaged.resolution import hidden_size, is_blurred, narrow_features, scores_of
 from steadfit.local.families import BINOMIAL, GAUSSIAN, POISSON, Family
-from steadfit.local.ordered.correlation import INDEPENDENT, Correlation, find_correlation
-from steadfit.local.ordered.series import Cells, Series, Squares, pool_cells, squares_of
+from steadfit.local.ordered.correlation import INDEPENDENT, find_correlation
+from steadfit.local.ordered.series import Cells, Series, Squares, is_pooled, pool_cells, squares_of
+from steadfit.local.stacks.branches import PerSeries, branch, shared, when
 
-_CELLS, _FINER = 400, 8  # The first number of cells, and the factor by which it grows.
+CELLS, _FINER = 400, 8  # The first number of cells, and the factor by which it grows.
 _MOST_CELLS = 25_600  # The candidates then take some 100 MB.
-_REFITTED = 20_000  # Among more points, the curve's bends add nothing to pseudo-residuals.
-_ROUNDS, _SETTLED = 12, 0.3  # Scoring stops when no cell moves by this many standard errors.
-_ROUNDING = 1e-24  # The least variance, for y of size 1.
-_NEAR_ZERO = 1.5  # A mean within this many of the noise's deviations from zero needs a log link,
-_GROWTH = 2.0  # and so does noise whose deviation grows with the mean by this factor.
-_POWERS = np.array([1.0, 1.5, 2.0])  # Of the mean, to which the variance may be proportional.
+_REFINEMENTS = 4
+_ROUNDING = 1e-20  # A smaller variance is no noise, and what pattern it has means nothing.
+
+_Result = TypeVar("_Result")
 
 
 class Settings(NamedTuple):
@@ -30,54 +31,28 @@ class Settings(NamedTuple):
     family: Family | None = GAUSSIAN
     degrees: slice = slice(1, 3)
     correlation: str | None = None
-    period: float | None = None
+    period: PerSeries | None = None
 
 
-class Fitted(NamedTuple):
-    """A curve, and what was decided on the way to it."""
+def with_fit(
+    series: Series, settings: Settings, use: Callable[..., _Result], *arguments: Any
+) -> _Result:
+    """`use(its curve, *arguments)`, for a stack too, whose series may come to different links."""
+    if is_pooled(series, CELLS).any():
+        return use(fit_series(series, settings), *arguments)
 
-    cells: Cells
-    ladder: Ladder
-    blend: Blend
-    family: Family
-    noise: Noise  # As multiples of V(μ).
-    correlation: Correlation
+    def finish(fitted: Fitted, squares: Squares, is_log: PerSeries, *others: Any) -> _Result:
+        return use(_settled(fitted, squares, settings, shared(is_log)), *others)
 
-    @property
-    def curve(self) -> Hermite:
-        """η at any x."""
-        return Hermite.through(self.cells.x, self.blend.eta, self.ladder.period)
-
-    @property
-    def setting(self) -> tuple[float, int]:
-        """The degree that counts most, and the mean share of the rows in its windows."""
-        x, rows, shares = self.cells.x, self.cells.rows, self.blend.shares
-        degree = int((shares @ rows).sum(axis=1).argmax())
-        rungs = shares[degree] @ rows
-        radii = np.exp(rungs @ np.log(self.ladder.radii) / rungs.sum())
-        line, counts = x, rows
-        if self.ladder.period is not None:
-            line, counts = unrolled(x, self.ladder.period), np.tile(rows, 3)
-        below = np.concatenate([[0], counts.cumsum()])
-        held = below[line.searchsorted(x + radii)] - below[line.searchsorted(x - radii)]
-        return min(float(held @ rows / rows.sum() ** 2), 1.0), degree
-
-    @property
-    def variances(self) -> Floats:
-        """The variance of a row of weight 1 at each cell, on the scale of y."""
-        return self.noise.variances * self.family.variance(self.family.mean(self.blend.eta))
-
-    def mean_at(self, x: Floats) -> Floats:
-        """μ at sorted x, quickly: where the cells pool many points, lines between them serve."""
-        if len(x) <= _REFITTED:
-            return self.family.mean(self.curve.values(x))
-        knots = np.concatenate([x[:1], self.cells.x, x[-1:]])
-        return np.interp(x, knots, self.family.mean(self.curve.values(knots)))
+    cells = pool_cells(series, CELLS)
+    fitted, squares = _unlinked(series, cells, build_ladder(cells, settings.period), settings)
+    is_log = settings.family is None and needs_log(fitted)
+    return branch(is_log, finish, fitted, squares, is_log, *arguments)
 
 
 def fit_series(series: Series, settings: Settings) -> Fitted:
-    """The averaged curve of a series whose y are of size 1 or so."""
-    size = _CELLS
+    """The averaged curve of one series, whose y are of size 1 or so."""
+    size = CELLS
     while True:
         cells = pool_cells(series, size)
         fitted = _fit_cells(series, cells, build_ladder(cells, settings.period), settings)
@@ -104,34 +79,58 @@ def first_fit(
 ) -> tuple[Fitted, Squares]:
     """The curve with no link and no correlation, and the squares that gave its noise."""
     squares = squares_of(series, cells)
-    noise = local_noise(ladder, squares, _ROUNDING)
+    noise = local_noise(ladder, squares)
     dispersions = noise.variances / cells.weights
     curve = blend(ladder, cells.y, cells.weights, dispersions, INDEPENDENT, settings.degrees)
     return Fitted(cells, ladder, curve, GAUSSIAN, noise, INDEPENDENT), squares
 
 
 def _fit_cells(series: Series, cells: Cells, ladder: Ladder, settings: Settings) -> Fitted:
-    fitted, squares = first_fit(series, cells, ladder, settings)
-    noise = fitted.noise
-    for _ in range(4 if len(series.x) <= _REFITTED else 0):
-        # Where the noise is slight, most of a pseudo-residual is the curve's own bend.
-        refined = squares_of(series, cells, fitted.mean_at(series.x))
-        refined = refined.over(np.maximum(1 - (fitted.blend.leverage / cells.points) ** 2, 0.1))
-        if refined.over(noise.variances).mean > 0.95 * squares.over(noise.variances).mean:
-            break
-        squares, noise = refined, local_noise(ladder, refined, _ROUNDING)
-        fitted = _refit(fitted._replace(noise=noise), cells.y, cells.weights, settings)
+    fitted, squares = _unlinked(series, cells, ladder, settings)
+    return _settled(fitted, squares, settings, settings.family is None and needs_log(fitted))
 
-    family = settings.family or (POISSON if _needs_log(fitted) else GAUSSIAN)
+
+def _unlinked(
+    series: Series, cells: Cells, ladder: Ladder, settings: Settings
+) -> tuple[Fitted, Squares]:
+    fitted, squares = first_fit(series, cells, ladder, settings)
+    rounds = _REFINEMENTS if len(series.x) <= MANY_POINTS else 0
+    return _refined(series, fitted, squares, settings.degrees, rounds)
+
+
+def _refined(
+    series: Series, fitted: Fitted, squares: Squares, degrees: slice, rounds: int
+) -> tuple[Fitted, Squares]:
+    """Where the noise is slight, most of a pseudo-residual is the curve's own bend."""
+    if not rounds:
+        return fitted, squares
+
+    def again(series: Series, fitted: Fitted, squares: Squares) -> tuple[Fitted, Squares]:
+        fitted = fitted._replace(noise=local_noise(fitted.ladder, squares))
+        fitted = fitted.refit(fitted.cells.y, fitted.cells.weights, degrees)
+        return _refined(series, fitted, squares, degrees, rounds - 1)
+
+    cells, variances = fitted.cells, fitted.noise.variances
+    refined = squares_of(series, cells, fitted.mean_at(series.x))
+    refined = refined.over(np.maximum(1 - (fitted.blend.leverage / cells.points) ** 2, 0.1))
+    is_less = refined.over(variances).mean <= 0.95 * squares.over(variances).mean
+    return when(is_less, (fitted, squares), again, series, fitted, refined)
+
+
+def _settled(fitted: Fitted, squares: Squares, settings: Settings, is_log: bool) -> Fitted:
+    """With its link, and then with its correlation."""
+    family, degrees = settings.family or (POISSON if is_log else GAUSSIAN), settings.degrees
+
+    def again(fitted: Fitted, squares: Squares) -> Fitted:
+        if family == GAUSSIAN:
+            return fitted.refit(fitted.cells.y, fitted.cells.weights, degrees)
+        return score(fitted, squares, degrees)
+
     if family != GAUSSIAN:
-        fitted = _score(_linked(fitted, family), squares, settings)
-    fitted = _with_correlation(fitted, settings.correlation)
-    if not fitted.correlation.is_found:
-        return fitted
-    cells = fitted.cells
-    if family != GAUSSIAN:
-        return _score(fitted, squares, settings)
-    return _refit(fitted, cells.y, cells.weights, settings)
+        fitted = again(linked(fitted, family), squares)
+    is_noisy = fitted.noise.variances.max(axis=0) > _ROUNDING
+    fitted = when(is_noisy, fitted, _with_correlation, fitted, settings.correlation)
+    return when(fitted.correlation.is_found, fitted, again, fitted, squares)
 
 
 def _with_correlation(fitted: Fitted, setting: str | None) -> Fitted:
@@ -146,85 +145,14 @@ def _with_correlation(fitted: Fitted, setting: str | None) -> Fitted:
         found = find_correlation(
             cells._replace(y=eta + (cells.y - mean) / gain), variances, setting
         )
-    if found.is_found and not found.is_serial and cells.points.max() == 1:
-        # Tied rows share an error, whose variance no number of them can average away.
-        shared = (found.long_run - 1) / np.mean(1 / variances)
-        cells = cells._replace(weights=cells.weights / (1 + shared / variances))
-        found = found._replace(cell=1.0, long_run=1.0)
-    return fitted._replace(cells=cells, correlation=found)
+    fitted = fitted._replace(correlation=found)
+    is_shared = np.greater(found.is_found, found.is_serial) & (cells.points.max() == 1)
+    return when(is_shared, fitted, _with_shared_error, fitted, variances)
 
 
-def _refit(fitted: Fitted, y: Floats, weights: Floats, settings: Settings) -> Fitted:
-    dispersions = fitted.noise.variances / fitted.cells.weights
-    ladder, family, eta = fitted.ladder, fitted.family, fitted.blend.eta
-    curve = blend(
-        ladder, y, weights, dispersions, fitted.correlation, settings.degrees, family, eta
-    )
-    return fitted._replace(blend=curve)
-
-
-def _needs_log(fitted: Fitted) -> bool:
-    """Whether the curve comes near zero, or its noise grows with it."""
-    mean, deviation = fitted.blend.eta, np.sqrt(fitted.noise.variances)
-    if fitted.noise.variances.max() <= _ROUNDING:
-        return False
-    is_near = mean < _NEAR_ZERO * deviation
-    if is_near @ fitted.cells.rows > 0.1 * fitted.cells.rows.sum():
-        return True
-    by_mean, fifth = deviation[mean.argsort()], max(len(mean) // 5, 1)
-    low, high = by_mean[:fifth].mean(), by_mean[-fifth:].mean()
-    return bool(high > _GROWTH * low and mean.max() > _GROWTH * mean.min())
-
-
-def _linked(fitted: Fitted, family: Family) -> Fitted:
-    """A curve that was fitted with no link, as the start for one."""
-    cells = fitted.cells
-    y = family.pulled_in(cells.y, cells.weights, int(cells.rows.sum()))
-    centre = y @ cells.weights / cells.weights.sum()
-    room = np.minimum(fitted.blend.stderr, 0.5 * min(centre, family.highest - centre))
-    room = np.maximum(room, min(y.min(), family.highest - y.max()))
-    eta = family.link(fitted.blend.eta.clip(room, family.highest - room))
-    return fitted._replace(family=family, blend=fitted.blend._replace(eta=eta))
-
-
-def _score(fitted: Fitted, squares: Squares, settings: Settings) -> Fitted:
-    """Local scoring, in which every round averages the candidates afresh."""
-    cells, ladder, family, eta = fitted.cells, fitted.ladder, fitted.family, fitted.blend.eta
-    y = family.pulled_in(cells.y, cells.weights, int(cells.rows.sum()))
-    for attempt in range(_ROUNDS):
-        if attempt < 3:  # Later the noise is held still, so that the rounds settle.
-            noise, tilt = _dispersion(ladder, squares, family, family.mean(eta))
-            fitted = fitted._replace(noise=noise)
-        fitted = _refit(fitted, y, cells.weights / tilt, settings)
-        moved, eta = np.abs(fitted.blend.eta - eta), fitted.blend.eta
-        if attempt and (moved <= _SETTLED * fitted.blend.stderr).all():
-            break
-    # Averaging on the scale of the link loses a little of the mean, which one Newton step restores.
-    mean = family.mean(eta)
-    shift = (y - mean) @ cells.weights / (family.variance(mean) @ cells.weights)
-    return fitted._replace(blend=fitted.blend._replace(eta=eta + np.clip(shift, -0.5, 0.5)))
-
-
-def _dispersion(
-    ladder: Ladder, squares: Squares, family: Family, mean: Floats
-) -> tuple[Noise, Floats | float]:
-    """The noise as a multiple of V(μ), and the part of that multiple that is a power of μ."""
-    variance, freedom = family.variance(mean), squares.freedom
-    if family == BINOMIAL:
-        # No y between 0 and 1 varies more than one that takes only those two values.
-        level = np.clip(squares.values @ freedom / (variance @ freedom), _ROUNDING, 1.0)
-        return Noise(np.full(len(mean), level), float(freedom.sum())), 1.0
-    # A run of zeros shows no scatter, which does not make its mean certain. So only the other
-    # cells tell the power, and below their means the variance falls as a count's does.
-    live = freedom * (squares.values > _ROUNDING)
-    if not live.any():
-        return Noise(np.full(len(mean), _ROUNDING), float(freedom.sum())), 1.0
-    floored = np.maximum(mean, np.sort(mean[live > 0])[np.count_nonzero(live) // 10])
-    tilts = floored ** (_POWERS[:, None] - 1)
-    levels = (squares.values / (floored * tilts)) @ live / live.sum()
-    best = np.argmin(np.log(levels) + np.log(tilts) @ live / live.sum())
-    relative = np.where(
-        live > 0, squares.values / (np.maximum(mean, floored / 4) * tilts[best]), levels[best]
-    )
-    noise = local_noise(ladder, Squares(relative, freedom), _ROUNDING)
-    return Noise(noise.variances * tilts[best], noise.freedom), tilts[best]
+def _with_shared_error(fitted: Fitted, variances: Floats) -> Fitted:
+    """Tied rows share an error, whose variance no number of them can average away."""
+    cells, found = fitted.cells, fitted.correlation
+    error = (found.long_run - 1) / np.mean(1 / variances, axis=0)
+    cells = cells._replace(weights=cells.weights / (1 + error / variances))
+    return fitted._replace(cells=cells, correlation=found._replace(cell=1.0, long_run=1.0))

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Booleans, Floats
 from steadfit.local.averaged.passes import fading_sums, fit_radii, radii_holding
 from steadfit.local.ordered.series import Cells
+from steadfit.local.stacks.arrays import by_series, common, dot, mix
+from steadfit.local.stacks.branches import PerSeries, when
 
 _RATIO = 1.4  # Between one rung's radius and the next.
 _FEWEST_CELLS = 4
@@ -34,103 +36,121 @@ class Ladder(NamedTuple):
 
     x: Floats
     radii: Floats
-    period: float | None
+    period: PerSeries | None
 
-    def fit(self, y: Floats, weights: Floats, variances: Floats) -> Floats:
+    def fit(self, y: Floats, weights: Floats, variances: Floats, degrees: slice) -> Floats:
         """The table of `fit_radii`, for cells whose y have these weights and variances."""
-        cells = np.array([self.x, y, weights, weights**2 * variances])
-        if self.period is None:
-            return fit_radii(cells, 0, self.radii)
-        cells = np.tile(cells, 3)
-        cells[0] = unrolled(self.x, self.period)
-        return fit_radii(cells, len(self.x), self.radii)
 
-    def shares(self, risks: Floats, radii: Floats, features: Integers | None = None) -> Floats:
+        def table(cells: Floats, radii: Floats) -> Floats:
+            out = np.empty((len(cells), 4, degrees.stop - degrees.start, *radii.shape[1:]))
+            fit_radii(cells, radii, degrees.start, out)
+            return out
+
+        cells = unrolled(self.period, self.x, y, weights, weights**2 * variances)
+        return by_series(table, self.x, np.array(cells), self.radii)
+
+    def shares(self, risks: Floats, radii: Floats, features: Booleans | None = None) -> Floats:
         """Each candidate's weight at each cell, from its risk and its radius there.
 
         `features` are cells at which the risks alone made too smooth a curve.
         """
-        risks = risks - risks.min(axis=0)
+        x, risks = self.x, risks - risks.min(axis=0)
         # A feature that a candidate misses counts against it far away too, but only so much.
-        parts = np.add.reduceat(risks, np.arange(0, len(self.x), -(-len(self.x) // _PARTS)), axis=1)
-        parts = np.sort(parts - parts.min(axis=0), axis=1)
-        ordinary = parts[:, [3 * parts.shape[1] // 4 - 1]]
+        parts = np.add.reduceat(risks, np.arange(0, len(x), -(-len(x) // _PARTS)), axis=1)
+        overall = parts.sum(axis=1)
+        parts -= parts.min(axis=0)
+        ordinary = np.sort(parts, axis=1)[:, [3 * parts.shape[1] // 4 - 1]]
         general = np.minimum(parts, _MOST_IN_PART + 2 * ordinary).sum(axis=1)
-        far = (
-            _MOST_OVERALL * np.log1p(_OVERALL * (general - general.min()) / _MOST_OVERALL)[:, None]
-        )
-        logs = np.log(radii)
-        reach, usual = _softmin(risks.sum(axis=1)) @ logs, _softmin(general) @ logs
+        excess = _OVERALL * (general - general.min(axis=0))
+        far, logs = _MOST_OVERALL * np.log1p(excess / _MOST_OVERALL)[:, None], np.log(radii)
+        reach, usual = mix(_softmin(overall), logs), mix(_softmin(general), logs)
         if features is not None:
             # The reach is short at a feature, and grows with the distance from it.
-            places = np.r_[-np.inf, self.x[features], np.inf]
-            after = places.searchsorted(self.x)
-            distance = np.minimum(places[after] - self.x, self.x - places[after - 1])
-            short = radii.min(axis=0) + distance / 2
+            before = np.maximum.accumulate(np.where(features, x, -np.inf))
+            after = np.minimum.accumulate(np.where(features, x, np.inf)[::-1])[::-1]
+            short = radii.min(axis=0) + np.minimum(after - x, x - before) / 2
             reach = np.minimum(np.exp(usual), short)
             return _softmin(far * (reach / np.exp(usual)) ** 0.25 + self.nearby(risks, reach))
-        for _ in range(1 + _REGROWTHS * int(np.mean(usual - reach) > np.log(_RATIO))):
-            shares = _softmin(far + self.nearby(risks, _NEARBY * np.exp(reach)))
-            reach = (shares * logs).sum(axis=0)
+        shares = self._within(risks, far, reach)
+        is_short = (usual - reach).sum(axis=0) > len(x) * math.log(_RATIO)
+        return when(is_short, shares, Ladder._regrown, self, shares, risks, far, logs)
+
+    def _within(self, risks: Floats, far: Floats, log_radius: Floats) -> Floats:
+        return _softmin(far + self.nearby(risks, _NEARBY * np.exp(log_radius)))
+
+    def _regrown(self, shares: Floats, risks: Floats, far: Floats, logs: Floats) -> Floats:
+        for _ in range(_REGROWTHS):
+            shares = self._within(risks, far, mix(shares, logs))
         return shares
 
     def nearby(self, values: Floats, reach: Floats) -> Floats:
         """Sums of the values around each cell, by a weight that is 1 there and fades smoothly."""
-        x, count, values = self.x, len(self.x), np.ascontiguousarray(values.T)
-        if self.period is not None:
-            x, reach, values = unrolled(x, self.period), np.tile(reach, 3), np.tile(values, (3, 1))
+        x, reach, values = unrolled(self.period, self.x, reach, values.swapaxes(0, 1))
         decay = np.exp(-4 * (x[1:] - x[:-1]) / (reach[1:] + reach[:-1]))
-        sums = fading_sums(fading_sums(values, decay), decay)
-        sums *= 2 / fading_sums(np.ones((len(x), 1)), decay)
-        return (sums if self.period is None else sums[count:-count]).T
+        sums = by_series(_faded, x, values, decay)
+        return (sums if self.period is None else sums[len(self.x) : -len(self.x)]).swapaxes(0, 1)
 
 
-def build_ladder(cells: Cells, period: float | None, *, to_points: bool = False) -> Ladder:
+def _faded(values: Floats, decay: Floats) -> Floats:
+    sums = fading_sums(fading_sums(values, decay), decay)
+    sums *= 2 / fading_sums(np.ones((*values.shape[:2], 1)), decay)
+    return sums
+
+
+def build_ladder(cells: Cells, period: PerSeries | None, *, to_points: bool = False) -> Ladder:
     """For two cells or more. Its lowest rung holds a few cells, or `to_points` a few points."""
-    x, count = cells.x, cells.points.sum() if to_points else len(cells.x)
-    line, points = x, cells.points
-    if period is not None:
-        line, points = unrolled(x, period), np.tile(points, 3)
-    ranks = points.cumsum() - points / 2
-    fewest = min(_FEWEST_CELLS / count, 0.5)
+    x, count = cells.x, cells.points.sum(axis=0)
+    fewest = min(_FEWEST_CELLS / (count if to_points else len(x)), 0.5)
     steps = round(-math.log(fewest) / math.log(_RATIO))
-    spans = fewest ** (np.arange(steps, -1, -1) / steps)
-    radii = radii_holding(line, ranks, spans * cells.points.sum(), x)
-    typical = np.exp(np.log(radii) @ cells.points / cells.points.sum())[:, None]
-    radii = typical * (radii / typical) ** _SPACING
+    spans = common(fewest ** (np.arange(steps, -1, -1) / steps), x)
+    radii = _holding(x, period, cells.points, spans * count)
+    typical = np.exp(dot(logs := np.log(radii), cells.points) / count)[:, None]
+    radii = typical ** (1 - _SPACING) * np.exp(_SPACING * logs)
     if period is None:
-        radii = np.vstack([radii, np.outer(_BEYOND, radii[-1])])
+        radii = np.concatenate([radii, np.multiply.outer(_BEYOND, radii[-1])])
         radii[-1] = np.maximum(radii[-1], _BEYOND[-1] * (x[-1] - x[0]))
-    third = radii_holding(line, np.arange(len(line), dtype=np.float64), np.array([2.0]), x)[0]
-    least = _PAST_THIRD * np.maximum(third, _third_nearest(line, x))
+    third = _holding(x, period, np.ones(x.shape), common(np.array([2.0]), x))[0]
+    least = _PAST_THIRD * np.maximum(third, _third_nearest(x, period))
     return Ladder(x, np.maximum(radii, least), period)
 
 
-def span_ladder(cells: Cells, span: float, period: float | None) -> Ladder:
+def span_ladder(cells: Cells, span: float, period: PerSeries | None) -> Ladder:
     """The one rung whose windows each hold this share of the rows."""
-    x, rows = cells.x, cells.rows
-    line, rows = (x, rows) if period is None else (unrolled(x, period), np.tile(rows, 3))
-    size = np.array([min(span, 1) * cells.rows.sum()])
-    radius = radii_holding(line, rows.cumsum() - rows / 2, size, x)[0]
-    ladder = Ladder(x, np.maximum(radius, _PAST_THIRD * _third_nearest(line, x))[None], period)
+    x = cells.x
+    radii = _holding(x, period, cells.rows, min(span, 1) * cells.rows.sum(axis=0, keepdims=True))
+    ladder = Ladder(x, np.maximum(radii, _PAST_THIRD * _third_nearest(x, period)), period)
     # A span's radius has a kink at every row, which would show in the band.
-    sums = ladder.nearby(
-        np.vstack([np.log(ladder.radii), np.ones(len(x))]), _KINKS * ladder.radii[0]
-    )
+    radius = ladder.radii[0]
+    sums = ladder.nearby(np.array([np.log(radius), np.ones(x.shape)]), _KINKS * radius)
     return ladder._replace(radii=np.exp(sums[:1] / sums[1]) * np.sqrt(max(span, 1)))
 
 
-def unrolled(x: Floats, period: float) -> Floats:
-    """Periodic x with a turn before it and a turn after."""
-    return np.concatenate([x - period, x, x + period])
+def unrolled(period: PerSeries | None, x: Floats, *values: Floats) -> list[Floats]:
+    """x and values along it. If x is periodic, they get a turn before and a turn after."""
+    if period is None:
+        return [x, *values]
+    return [np.concatenate([x - period, x, x + period]), *(np.concatenate([v] * 3) for v in values)]
 
 
-def _third_nearest(x: Floats, at: Floats) -> Floats:
-    padded, place = np.concatenate([[-np.inf] * 2, x, [np.inf] * 2]), x.searchsorted(at)
-    distances = np.sort(np.abs(padded[place + np.arange(5)[:, None]] - at), axis=0)
-    return np.asarray(distances[min(2, len(x) - 1)])
+def _holding(x: Floats, period: PerSeries | None, counts: Floats, sizes: Floats) -> Floats:
+    """For each size, the radii about x that hold so much of the counts."""
+    line, counts = unrolled(period, x, counts)
+    return by_series(radii_holding, x, line, counts.cumsum(axis=0) - counts / 2, sizes, x)
+
+
+def _third_nearest(x: Floats, period: PerSeries | None) -> Floats:
+    (line,), beyond = unrolled(period, x), np.full((2, *x.shape[1:]), np.inf)
+    first = (len(line) - len(x)) // 2
+    padded = np.concatenate([-beyond, line, beyond])[first : first + len(x) + 4]
+    if len(line) == 2:
+        return np.asarray(np.abs(x - x[::-1]))
+    both = np.maximum(x - padded[1:-3], padded[3:-1] - x)
+    return np.asarray(np.minimum(both, np.minimum(x - padded[:-4], padded[4:] - x)))
 
 
 def _softmin(risks: Floats) -> Floats:
-    weights = np.exp(np.maximum((risks.min(axis=0) - risks) / _TEMPERATURE, -60))
-    return np.asarray(weights / weights.sum(axis=0))
+    weights: Floats = risks.min(axis=0) - risks
+    weights *= 1 / _TEMPERATURE
+    np.exp(np.maximum(weights, -60, out=weights), out=weights)
+    weights /= weights.sum(axis=0)
+    return weights

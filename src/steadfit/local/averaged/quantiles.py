@@ -14,7 +14,8 @@ import numpy as np
 from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit.local.averaged.blend import Blend, blend
 from steadfit.local.averaged.cleaning import Rows, follow_bulk
-from steadfit.local.averaged.fitting import Fitted, Settings, fit_series
+from steadfit.local.averaged.fitted import Fitted
+from steadfit.local.averaged.fitting import Settings, fit_series
 from steadfit.local.averaged.ladder import Ladder, span_ladder
 from steadfit.local.averaged.noise import Noise
 from steadfit.local.families import GAUSSIAN
@@ -112,7 +113,9 @@ def fit_quantile(guides: Guides, quantile: float, settings: Settings, span: floa
             stderr=np.hypot(own.stderr, bias), slope_stderr=np.hypot(own.slope_stderr, tilt)
         )
     correlation = scoring.correlation._replace(is_found=middle.correlation.is_found)
-    noise = Noise(middle.noise.variances, 4 * scoring.half * len(guides.rows.y))
+    noise = Noise(
+        middle.noise.variances, np.full(ladder.x.shape, 4 * scoring.half * len(guides.rows.y))
+    )
     return Fitted(middle.cells, ladder, average, GAUSSIAN, noise, correlation)
 
 

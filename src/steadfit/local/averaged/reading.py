@@ -7,11 +7,13 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit.local.averaged.blend import RIPPLE, candidates
 from steadfit.local.averaged.cleaning import Rows
-from steadfit.local.averaged.fitting import Fitted
-from steadfit.local.averaged.hermite import Hermite
+from steadfit.local.averaged.fitted import Fitted
+from steadfit.local.averaged.hermite import Hermite, gradient
 from steadfit.local.averaged.ladder import span_ladder, unrolled
 from steadfit.local.families import GAUSSIAN, POISSON
-from steadfit.local.lowess import lowess
+from steadfit.local.lowess import lowess_of_stack
+from steadfit.local.stacks.arrays import interp, median, pick
+from steadfit.local.stacks.branches import PerSeries
 
 DRAWN = 200  # The points at which a curve is usually read.
 #: Errors are right as they come at the middle number of rows. Between the other two, simulated
@@ -37,7 +39,7 @@ class Reading(NamedTuple):
     slope_stderr: Floats
     knots: Floats
     freedom: Floats
-    setting: tuple[float, int]  # The span and the degree.
+    setting: tuple[PerSeries, PerSeries]  # The span and the degree.
 
     def quantile(self, level: float) -> Floats:
         """The multiple of a standard error that gives an interval of this level."""
@@ -45,10 +47,10 @@ class Reading(NamedTuple):
 
         coarse = slice(None, None, 1 + len(self.knots) // 64)  # The quantile is slow to compute.
         freedom = self.freedom[coarse]
-        if self.freedom.min() == self.freedom.max():
+        if (self.freedom == freedom[0]).all():
             freedom = freedom[:1]
         multiples = stdtrit(freedom, (1 + level) / 2)
-        return np.asarray(np.interp(self.at, self.knots[coarse][: len(freedom)], multiples))
+        return interp(self.at, self.knots[coarse][: len(freedom)], multiples)
 
 
 def read_average(fitted: Fitted, at: Floats) -> Reading:
@@ -60,18 +62,18 @@ def read_average(fitted: Fitted, at: Floats) -> Reading:
         fitted, _for_size(fitted) * blend.stderr, blend.slope_stderr, at
     )
     # Between and beyond the cells, an error in the slope adds up with the distance.
-    doubt, away = curve.doubts()[index], share * (1 - share)
-    drift = np.hypot(doubt, slope_stderr) * away * np.diff(curve.x)[index]
-    stderr = np.sqrt(stderr**2 + drift**2 + (beyond * slope_stderr) ** 2)
-    slope_stderr = np.hypot(slope_stderr, 4 * away * doubt)
+    doubt, away = pick(curve.doubts(), index), share * (1 - share)
+    drift = (doubt**2 + slope_stderr**2) * (away * pick(curve.x[1:] - curve.x[:-1], index)) ** 2
+    stderr = np.sqrt(stderr**2 + drift + (beyond * slope_stderr) ** 2)
+    slope_stderr = np.sqrt(slope_stderr**2 + (4 * away * doubt) ** 2)
     return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), fitted.setting)
 
 
-def _for_size(fitted: Fitted) -> float:
+def _for_size(fitted: Fitted) -> PerSeries:
     """Among few rows the choice of the fits adds to their error, and among many it hardly does."""
-    rows = min(max(fitted.cells.rows.sum() / fitted.correlation.long_run, _SIZES[0]), _SIZES[2])
-    factor = float((rows / _SIZES[1]) ** -_SIZE_POWER)
-    return max(factor, 1.0) if fitted.family == POISSON else factor  # Skew keeps the risk up.
+    rows = fitted.cells.rows.sum(axis=0) / fitted.correlation.long_run
+    most = _SIZES[1] if fitted.family == POISSON else _SIZES[2]  # Skew keeps the risk up.
+    return (np.minimum(np.maximum(rows, _SIZES[0]), most) / _SIZES[1]) ** -_SIZE_POWER
 
 
 def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
@@ -80,7 +82,7 @@ def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
     span, degree, _ = given
     ladder = span_ladder(cells, span, period)
     # A span's radius has a kink at every row, so the slope is taken over a step of the drawing.
-    step = min((rows.x[-1] - rows.x[0]) / (DRAWN - 1), float(np.median(ladder.radii)) / 4)
+    step = np.minimum((rows.x[-1] - rows.x[0]) / (DRAWN - 1), median(ladder.radii[0]) / 4)
     at_turn = _in_turn(fitted, at)
     places = np.concatenate([at_turn, at_turn - step, at_turn + step, cells.x])
     eta, before, after, at_cells = np.split(
@@ -92,13 +94,13 @@ def read_span(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Reading:
     degrees = slice(degree, degree + 1)
     own = candidates(ladder, cells.y, cells.weights * gain, variances, fitted.correlation, degrees)
     bias = at_cells - fitted.blend.eta
-    squares = np.array([bias, np.gradient(bias, cells.x), np.ones(len(bias))]) ** 2
+    squares = np.array([bias, gradient(bias, cells.x), np.ones(bias.shape)]) ** 2
     sums = ladder.nearby(squares, RIPPLE * ladder.radii[0])
-    errors = np.sqrt(np.vstack([own.variance, own.slope_variance]) + sums[:2] / sums[2])
+    errors = np.sqrt(np.concatenate([own.variance, own.slope_variance]) + sums[:2] / sums[2])
     stderr, slope_stderr = _errors_at(fitted, errors[0], errors[1], at)
     # Between and beyond the cells, only the fit itself can tell how far it strays.
     average = read_average(fitted, at)
-    stray = eta - average.eta - np.interp(at, cells.x, bias, period=period)
+    stray = eta - average.eta - _between(fitted, bias, at)
     stderr = np.sqrt(stderr**2 + stray**2 + (fitted.curve.locate(at_turn)[2] * slope_stderr) ** 2)
     slope = (after - before) / (2 * step)
     return Reading(at, eta, stderr, slope, slope_stderr, *_freedom(fitted), (float(span), degree))
@@ -114,9 +116,9 @@ def _exact(fitted: Fitted, rows: Rows, at: Floats, given: Given) -> Floats:
             gain * (1 if weights is None else weights),
         )
     if (period := fitted.ladder.period) is not None:
-        x, y, span = unrolled(x, period), np.tile(y, 3), span / 3
-        weights = None if weights is None else np.tile(weights, 3)
-    return lowess(x, y, span=span, degree=degree, robust_iterations=passes, weights=weights, at=at)
+        weights = None if weights is None else unrolled(period, x, weights)[1]
+        (x, y), span = unrolled(period, x, y), span / 3
+    return lowess_of_stack(x, y, weights, at, span, degree, passes)
 
 
 def _in_turn(fitted: Fitted, at: Floats) -> Floats:
@@ -130,15 +132,17 @@ def _errors_at(
 ) -> tuple[Floats, Floats]:
     curve = Hermite.through(fitted.cells.x, stderr, fitted.ladder.period)
     inside = _in_turn(fitted, at).clip(curve.x[0], curve.x[-1])
-    slopes = np.interp(at, fitted.cells.x, slope_stderr, period=fitted.ladder.period)
-    return curve.values(inside), slopes
+    return curve.values(inside), _between(fitted, slope_stderr, at)
+
+
+def _between(fitted: Fitted, values: Floats, at: Floats) -> Floats:
+    """Lines between values at the cells."""
+    return interp(_in_turn(fitted, at), *unrolled(fitted.ladder.period, fitted.cells.x, values))
 
 
 def _freedom(fitted: Fitted) -> tuple[Floats, Floats]:
     x = fitted.cells.x
-    freedom = 1 / (
-        1 / np.broadcast_to(fitted.noise.freedom, len(x)) + 1 / fitted.correlation.freedom
-    )
+    freedom = 1 / (1 / fitted.noise.freedom + 1 / fitted.correlation.freedom)
     if fitted.ladder.period is not None:  # The band must meet itself.
-        freedom = np.full(len(x), np.median(freedom))
+        freedom = np.full(x.shape, median(freedom))
     return x, np.maximum(freedom, 2.0)

@@ -56,7 +56,7 @@ def hidden_size(series: Series, scores: Floats, size: int) -> int:
 def narrow_features(scores: Floats, correlation: Correlation) -> Integers:
     """A point in each of the features that are too narrow for the cells, if they are few."""
     scores = scores / np.sqrt(correlation.long_run)
-    points = missed_features(scores / _RARER)
+    points = np.flatnonzero(missed_features(scores / _RARER))
     found, heights, sums, width = [points], [np.abs(scores[points]) * np.sqrt(3)], scores, 1
     while width < _WIDEST:
         pairs, width = len(sums) // 2 * 2, 2 * width

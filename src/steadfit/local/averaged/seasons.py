@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadfit._base.inputs import Floats
 from steadfit.local.ordered.series import Series
+from steadfit.local.stacks.arrays import common, interp, median, pick
+from steadfit.local.stacks.branches import PerSeries, branch, shared, when
 
 _FEWEST_CYCLES, _SHORTEST_CYCLE = 4, 3.0
 _SHARE = 0.25  # Of the variance at such frequencies, that the cycle must hold.
@@ -14,50 +17,71 @@ _UNEVEN = 0.12  # The share by which steps may differ, as months do.
 
 
 class Season(NamedTuple):
-    """The length of a cycle, in steps of the series and in x."""
+    """The length of a cycle, in steps of the series and in x. Without one, both are 0."""
 
-    steps: float
-    period: float
+    steps: PerSeries
+    period: PerSeries
 
 
-def find_season(series: Series, fewest_cycles: float = _FEWEST_CYCLES) -> Season | None:
+_NO_SEASON = Season(0.0, 0.0)
+
+
+def find_season(series: Series, fewest_cycles: float = _FEWEST_CYCLES) -> Season:
     """The cycle that stands out in the periodogram, among those that repeat so many times."""
     x, y = series.x[:_MOST_STEPS], series.y[:_MOST_STEPS]
     cycles = max(fewest_cycles * len(x) / len(series.x), _FEWEST_CYCLES)
     if len(x) < 1.5 * cycles * _SHORTEST_CYCLE:
-        return None
-    gaps = np.diff(x[:512])
-    is_usual = np.abs(gaps / np.median(gaps) - 1) < _UNEVEN
-    if is_usual.mean() < 0.6 or x[-1] - x[0] > 2 * len(x) * gaps[is_usual].mean():
-        return None
-    size = max(round((x[-1] - x[0]) / gaps[is_usual].mean()) + 1, len(x))
-    even = np.interp(np.linspace(x[0], x[-1], size), x, y)
+        return _NO_SEASON
+    gaps = np.diff(x[:512], axis=0)
+    is_usual = np.abs(gaps / median(gaps) - 1) < _UNEVEN
+    usual = is_usual.sum(axis=0)
+    steps = (x[-1] - x[0]) * usual / np.maximum((gaps * is_usual).sum(axis=0), 1e-300)
+    is_even = (usual / len(gaps) >= 0.6) & (steps <= 2 * len(x))
+    size = np.where(is_even, np.maximum(np.rint(steps) + 1, len(x)), 0).astype(np.int64)
+    return branch(size, _peak, x, y, size, cycles)
+
+
+def _peak(x: Floats, y: Floats, sizes: PerSeries, cycles: float) -> Season:
+    """Of y, read at so many even steps."""
+    if not (size := int(shared(sizes))):
+        return _NO_SEASON
+    even = interp(np.linspace(x[0], x[-1], size), x, y)
     even -= np.linspace(even[0], even[-1], size)
     length = 1 << (2 * size - 1).bit_length()
-    power = np.abs(np.fft.rfft((even - even.mean()) * np.hanning(size), length)) ** 2
+    windowed = (even - even.mean(axis=0)) * common(np.hanning(size), x)
+    power = np.abs(np.fft.rfft(windowed, length, axis=0)) ** 2
 
     # The window spreads a cycle over this many frequencies on each side.
     width, lowest = round(1.5 * length / size), round(cycles * length / size)
-    peak = lowest + int(power[lowest : int(length / _SHORTEST_CYCLE) + 2].argmax())
-    around = power[max(peak - 6 * width, lowest // 2) : peak + 6 * width]
-    is_summit = power[peak] >= power[peak - width : peak].max()
-    is_sharp = power[peak] > (12 + 2 * np.log(size)) * np.median(around)
-    is_large = power[peak - width : peak + width + 1].sum() > _SHARE * power[lowest:].sum()
-    if not (is_summit and is_sharp and is_large):
-        return None
-    before, top, after = np.log(power[peak - 1 : peak + 2])
-    steps = length / (peak + (before - after) / (2 * (before - 2 * top + after)))
-    return Season(float(steps), float(steps * (x[-1] - x[0]) / (size - 1)))
+    peak = lowest + power[lowest : int(length / _SHORTEST_CYCLE) + 2].argmax(axis=0)
+    near, middle = peak + common(np.arange(-6 * width, 6 * width), x), 6 * width
+    around = pick(power, near.clip(0, len(power) - 1)) * (near < len(power))
+    background = median(around, (near >= lowest // 2) & (near < len(power)))
+    is_summit = around[middle] >= around[middle - width : middle].max(axis=0)
+    is_sharp = around[middle] > (12 + 2 * np.log(size)) * background
+    held = around[middle - width : middle + width + 1].sum(axis=0)
+    is_large = held > _SHARE * power[lowest:].sum(axis=0)
+
+    def refined(peak: PerSeries, heights: Floats, step: PerSeries) -> Season:
+        before, top, after = np.log(heights)
+        steps = length / (peak + (before - after) / (2 * (before - 2 * top + after)))
+        return Season(steps, steps * step)
+
+    summit = peak, around[middle - 1 : middle + 2], (x[-1] - x[0]) / (size - 1)
+    return when(is_summit & is_sharp & is_large, _NO_SEASON, refined, *summit)
 
 
-def too_fast(series: Series, most_cycles: float) -> Season | None:
+def too_fast(series: Series, most_cycles: float) -> Season:
     """A cycle that repeats more often than this, unless it is an overtone of a slower one."""
+
+    def unless_overtone(series: Series, fast: Season) -> Season:
+        ratio = find_season(series).steps / fast.steps
+        whole = np.rint(ratio)
+        is_own = (whole < 2) | (whole > _MOST_OVERTONES) | (abs(ratio - whole) >= 0.05)
+        return when(is_own, _NO_SEASON, Season, *fast)
+
     fast = find_season(series, most_cycles)
-    if fast and (main := find_season(series)):
-        ratio = main.steps / fast.steps
-        if 2 <= round(ratio) <= _MOST_OVERTONES and abs(ratio - round(ratio)) < 0.05:
-            return None
-    return fast
+    return when(fast.steps > 0, _NO_SEASON, unless_overtone, series, fast)
 
 
 def cycle_means(series: Series, season: Season) -> Series:

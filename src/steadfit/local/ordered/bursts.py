@@ -6,8 +6,10 @@ and no bell that passes through its rows also passes through those beside it.
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Booleans, Floats, Integers
 from steadfit.local.ordered.gross import local_deviation
+from steadfit.local.stacks.arrays import flagged
+from steadfit.local.stacks.branches import each, when
 
 _SHORTEST, _LONGEST = 3, 12  # Fewer rows are isolated, and more are a plateau of the curve.
 _MOST = 0.08  # The share of the rows in bursts, beyond which they are a pattern.
@@ -28,16 +30,26 @@ _FEW_ROWS = 2500  # Among fewer, a burst can fill the stretch on which the noise
 _INFLATED = 3.0  # and so multiply it by as much as this.
 
 
-def find_bursts(x: Floats, y: Floats, deviation: Floats) -> Integers:
+def find_bursts(x: Floats, y: Floats, deviation: Floats) -> Booleans:
     """The rows of all bursts, for sorted x and the noise's deviation at each row."""
-    count = len(y)
+    count, none = len(y), np.zeros(y.shape, np.bool_)
     if count * _MOST < _SHORTEST:
-        return np.empty(0, np.int64)
+        return none
     steps = np.abs(y[1:] - y[:-1])
     if count < _FEW_ROWS:  # A burst makes only two large steps.
         factors = local_deviation(steps / np.hypot(deviation[1:], deviation[:-1]))
-        deviation = deviation * np.append(factors[0], factors).clip(1 / _INFLATED, 1)
+        deviation = deviation * np.concatenate([factors[:1], factors]).clip(1 / _INFLATED, 1)
     is_jump = steps > _APART * deviation[1:]
+    # A burst lies between two jumps, or between one and an end.
+    rows, ends = flagged(is_jump), np.arange(_SHORTEST - 1, int(_MOST_LEADING * count))[:_LONGEST]
+    may_hold = is_jump[ends].any(axis=0) | is_jump[-1 - ends].any(axis=0)
+    lengths = np.arange(_SHORTEST, min(_LONGEST, int(_MOST * count)) + 1)[:, None]
+    may_hold |= (is_jump[rows] & is_jump.take(rows + lengths, axis=0, mode="clip")).any(axis=(0, 1))
+    return when(may_hold, none, each, _between_jumps, x, y, deviation, is_jump)
+
+
+def _between_jumps(x: Floats, y: Floats, deviation: Floats, is_jump: Booleans) -> Booleans:
+    count = len(y)
     starts = np.flatnonzero(is_jump) + 1
     starts = starts[(starts > 1) & (starts + _SHORTEST < count)]  # One row is no flank.
     for ahead, behind in ((1, 1), (2, 1), (1, 2)):  # Most jumps belong to one row.
@@ -64,8 +76,7 @@ def find_bursts(x: Floats, y: Floats, deviation: Floats) -> Integers:
     for way in (1, -1):
         if is_jump[::way][_SHORTEST - 1 : _LONGEST].any():
             found[::way][: _leading(way * x[::way], y[::way], deviation[::way])] = True
-    rows = np.flatnonzero(found)
-    return rows if len(rows) <= _MOST * count else rows[:0]
+    return found & (np.count_nonzero(found) <= _MOST * count)
 
 
 def _leading(x: Floats, y: Floats, deviation: Floats) -> int:

@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
+from steadfit._base.outliers import EPSILON
 from steadfit.local.ordered.kalman import PRODUCT, SQUARES, filter_stretches
 from steadfit.local.ordered.series import Cells, pseudo_squares
+from steadfit.local.stacks.arrays import by_series, common, interp, median, pick
+from steadfit.local.stacks.branches import PerSeries, branch, shared, when
 
 CORRELATIONS = ("auto", "ar1", None)
 _RHOS = np.array([0.0, 0.12, 0.25, 0.38, 0.5, 0.61, 0.7, 0.78, 0.85, 0.91, 0.96])
@@ -45,21 +48,21 @@ _EXCESS = 3.5  # if it is this many standard errors too large.
 class Correlation(NamedTuple):
     """Variances, as multiples of those that were supposed for independent noise."""
 
-    cell: float = 1.0  # Of one cell's mean,
-    long_run: float = 1.0  # and of the mean of many.
-    freedom: float = np.inf  # The degrees of freedom with which `long_run` is known.
-    is_found: bool = False
-    is_serial: bool = False  # If not, rows are correlated only within a cell.
+    cell: PerSeries = 1.0  # Of one cell's mean,
+    long_run: PerSeries = 1.0  # and of the mean of many.
+    freedom: PerSeries = np.inf  # The degrees of freedom with which `long_run` is known.
+    is_found: PerSeries = False
+    is_serial: PerSeries = False  # If not, rows are correlated only within a cell.
 
-    def inflation(self, leverage: Floats) -> Floats | float:
+    def inflation(self, leverage: Floats) -> PerSeries:
         """The multiple for a fit that gives its own cell this weight.
 
         It falls from `long_run` for a wide window to `cell` for a window of one cell.
         """
-        if self.long_run == self.cell:
-            return self.long_run
         excess = (self.long_run / self.cell) ** 2 - 1
-        return np.asarray(self.long_run / np.sqrt(1 + excess * np.minimum(leverage, 1) ** 2))
+        if not np.count_nonzero(excess):
+            return self.long_run
+        return self.long_run / np.sqrt(1 + excess * np.minimum(leverage, 1) ** 2)
 
 
 INDEPENDENT = Correlation()
@@ -71,116 +74,147 @@ class _Evidence(NamedTuple):
     by_rho: Floats  # Deviances, with a roughness and a variance for each stretch.
     grid: Floats  # Deviances, with one of each for the whole series,
     scales: Floats  # and the innovations' variances that go with them.
-    scatter: float  # The middle stretch's variance, at the best of the grid.
-    is_serial: bool
+    scatter: PerSeries  # The middle stretch's variance, at the best of the grid.
+    is_serial: PerSeries
+    in_x: PerSeries  # Whether correlation fades with the distance in x, rather than with each row.
+    rho: Floats  # Between neighbouring cells, on average.
 
 
 def find_correlation(cells: Cells, variances: Floats, setting: str | None) -> Correlation:
     """The noise's correlation, given the variances that the cells' y would have without any."""
-    count = len(cells.x)
-    if setting is None or count < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
+    if setting is None or len(cells.x) < (_FEWEST_CELLS if setting == "auto" else _FEWEST_ASSUMED):
         return INDEPENDENT
-    x, gaps = cells.x, np.diff(cells.x)
-    is_uneven = cells.points.max() == 1 and gaps.std() > _UNEVEN * gaps.mean()
-    if setting == "auto" and is_smooth(x, cells.y, 1 / variances, _SMOOTHEST[int(is_uneven)]):
-        return INDEPENDENT
-    least = _QUIETEST * np.median(variances * cells.weights) / cells.weights
-    variances, lags = np.maximum(variances, least), np.ones(1)
-    found = _weigh(x, cells.y, variances, lags)
-    if is_uneven and _gain(found.by_rho) > _ELSEWHERE:
-        # Correlation may fade with the distance in x, rather than with each row.
-        in_x = np.r_[1.0, np.maximum(gaps / np.median(gaps), _SHORTEST_LAG)]
-        other = _weigh(x, cells.y, variances, in_x)
-        if other.by_rho.min() + _EVIDENCE < found.by_rho.min():
-            found, lags = other, in_x
-    if found.is_serial:
-        # A random walk is a poor model of a regular wave, which would pass for correlation.
-        without = _weigh(x, cells.y - _strongest_wave(x, cells.y), variances, lags)
-        if without.by_rho.min() + _WAVE < found.by_rho.min():
-            found = without
+    gaps = cells.x[1:] - cells.x[:-1]
+    is_uneven = (cells.points.max() == 1) & (gaps.std(axis=0) > _UNEVEN * gaps.mean(axis=0))
+    growth = np.take(_SMOOTHEST, is_uneven)
+    is_rough = setting == "ar1" or ~is_smooth(cells.x, cells.y, 1 / variances, growth)
+    return when(is_rough, INDEPENDENT, _find, cells, variances, is_uneven, setting == "ar1")
+
+
+def _find(cells: Cells, variances: Floats, is_uneven: PerSeries, is_assumed: bool) -> Correlation:
+    least = _QUIETEST * median(variances * cells.weights) / cells.weights
+    series = cells.x, cells.y, np.maximum(variances, least)
+    found = _weigh(*series, in_x=False)
+    found = when(is_uneven & (_gain(found.by_rho) > _ELSEWHERE), found, _along_x, found, *series)
+    found = when(found.is_serial, found, _without_wave, found, *series)
 
     # Where cells pool many rows, correlation within them shows as too much scatter among them.
-    is_pooled = cells.rows.mean() >= _POOLED
-    is_scattered = is_pooled and np.log(found.scatter) > _EXCESS * np.sqrt(3 / count)
-    is_serial = setting == "ar1" or found.is_serial
-    if not (is_serial or is_scattered):
-        return INDEPENDENT
+    count, is_pooled = len(cells.x), cells.rows.mean(axis=0) >= _POOLED
+    is_scattered = is_pooled & (np.log(found.scatter) > _EXCESS * np.sqrt(3 / count))
+    is_serial = found.is_serial | is_assumed
+    return when(is_serial | is_scattered, INDEPENDENT, _posterior, found, is_serial, count)
 
+
+def _along_x(found: _Evidence, x: Floats, y: Floats, variances: Floats) -> _Evidence:
+    return _better(_weigh(x, y, variances, in_x=True), _EVIDENCE, found)
+
+
+def _without_wave(found: _Evidence, x: Floats, y: Floats, variances: Floats) -> _Evidence:
+    """A random walk is a poor model of a regular wave, which would pass for correlation."""
+    rest = y - _strongest_wave(x, y)
+    return _better(branch(found.in_x, _weigh, x, rest, variances, found.in_x), _WAVE, found)
+
+
+def _better(other: _Evidence, price: float, found: _Evidence) -> _Evidence:
+    wins = other.by_rho.min(axis=0) + price < found.by_rho.min(axis=0)
+    return when(wins, found, _Evidence._make, other)
+
+
+def _posterior(found: _Evidence, is_serial: PerSeries, count: int) -> Correlation:
+    rhos = common(_RHOS, found.by_rho)
     posterior = np.exp((found.grid.min(axis=1, keepdims=True) - found.grid) / 2)
     posterior /= posterior.sum(axis=1, keepdims=True)
-    prior = (1 - _RHOS) ** _MODERATION
-    likelihood = np.exp((found.by_rho.min() - found.by_rho) / 2) if is_serial else _RHOS == 0
-    posterior *= (prior * likelihood)[:, None]
-    posterior /= posterior.sum()
-    cell = np.log(found.scales / (1 - _RHOS[:, None] ** 2))
-    rho = (_RHOS[:, None] ** lags).mean(axis=1, keepdims=True)
-    long_run = cell + np.log((1 + rho) / (1 - rho))
-    centre = float((posterior * long_run).sum())
-    doubt = float((posterior * (long_run - centre) ** 2).sum()) + 2 / count
-    if centre <= 0:
-        return INDEPENDENT
-    freedom = max(2 / doubt, _LEAST_FREEDOM)
-    of_cell = float(np.exp((posterior * cell).sum()))
-    return Correlation(of_cell, float(np.exp(centre)), freedom, True, is_serial)
+    likelihood = np.exp((found.by_rho.min(axis=0) - found.by_rho) / 2)
+    posterior *= ((1 - rhos) ** _MODERATION * np.where(is_serial, likelihood, rhos == 0))[:, None]
+    posterior /= posterior.sum(axis=(0, 1))
+
+    def expected(values: Floats) -> PerSeries:
+        return (posterior * values).sum(axis=(0, 1))
+
+    cell = np.log(found.scales / (1 - rhos[:, None] ** 2))
+    long_run = cell + np.log((1 + found.rho) / (1 - found.rho))[:, None]
+    centre = expected(long_run)
+    freedom = np.maximum(2 / (expected((long_run - centre) ** 2) + 2 / count), _LEAST_FREEDOM)
+    measured = np.exp(expected(cell)), np.exp(centre), freedom, True, is_serial
+    return when(centre > 0, INDEPENDENT, Correlation, *measured)
 
 
-def is_smooth(x: Floats, y: Floats, precisions: Floats, growth: float = _SMOOTHEST[0]) -> bool:
+def is_smooth(
+    x: Floats, y: Floats, precisions: Floats, growth: PerSeries = _SMOOTHEST[0]
+) -> PerSeries:
     """Whether y is smoother than any AR(1) noise, so that its wiggles are curve.
 
     From each cell to every third, second differences grow at most threefold in variance for such
     noise, and 81-fold for a smooth curve. Quantiles keep one narrow peak from deciding.
     """
     thirds = [pseudo_squares(x[i::3], y[i::3], precisions[i::3]) for i in range(3)]
-    squares = np.sort([np.concatenate(thirds), pseudo_squares(x, y, precisions)])
+    squares = np.sort([np.concatenate(thirds), pseudo_squares(x, y, precisions)], axis=1)
     wide, near = squares[:, round(0.7 * (len(x) - 1))]
-    return bool(wide > growth * near)
+    return wide > growth * near
 
 
-def _weigh(x: Floats, y: Floats, variances: Floats, lags: Floats) -> _Evidence:
-    """`lags` are the powers of ρ from each cell to the next, after a first one of 1."""
-    squares, determinants, sizes = _likelihoods(x, y, variances, lags)
+def _weigh(x: Floats, y: Floats, variances: Floats, in_x: PerSeries) -> _Evidence:
+    lags = np.ones(x[:1].shape)  # The powers of ρ from each cell to the next, after a first of 1.
+    if shared(in_x):
+        gaps = x[1:] - x[:-1]
+        lags = np.concatenate([lags, np.maximum(gaps / median(gaps), _SHORTEST_LAG)])
+    rhos = common(_RHOS, x) ** lags[:, None]
+    squares, determinants, sizes = _likelihoods(x, y, variances, rhos)
     scales = squares.sum(axis=0) / sizes.sum()
     grid = sizes.sum() * np.log(scales) + determinants.sum(axis=0)
-    scatter = np.median((squares / sizes).reshape(len(sizes), -1)[:, grid.argmin()])
-    deviances = sizes * np.log(squares / sizes) + determinants
+    models, by_stretch = (-1, *x.shape[1:]), squares / sizes
+    best = grid.reshape(models).argmin(axis=0)
+    scatter = median(np.array([pick(stretch.reshape(models), best) for stretch in by_stretch]))
+    scatter = np.minimum(scatter, pick(scales.reshape(models), best))
+    deviances = sizes * np.log(by_stretch) + determinants
     by_rho = _over_paths(deviances)
     is_serial = _gain(by_rho) > _EVIDENCE + max(_SHORT - len(x), 0) / 10
-    if is_serial and (spared := len(sizes) // 4):
-        # Real correlation shows all along the series, and a peak or a step in one place only.
-        best = deviances.min(axis=2)
-        others = np.sort(np.argsort(best[:, 0] - best[:, by_rho.argmin()])[:-spared])
-        is_serial = _gain(_over_paths(deviances[others])) > _ELSEWHERE
-    if is_serial and spared and _gain(by_rho) < _OVERWHELMING:
-        # Nor does it come and go, as the wiggles of a chirp or a few peaks do.
-        apart = deviances[:, 0].min(axis=1).sum() + _PER_STRETCH * (len(sizes) - _FREE_STRETCHES)
-        is_serial = grid.min() - _PER_ROUGHNESS * (grid.argmin() % _WIDTHS) < apart
-    return _Evidence(
-        by_rho, grid, scales, float(min(scatter, scales.flat[grid.argmin()])), is_serial
-    )
+    if len(sizes) >= 4:
+        whole = pick(grid.reshape(models), best) - _PER_ROUGHNESS * (best % _WIDTHS)
+        is_serial = when(is_serial, is_serial, _is_everywhere, deviances, by_rho, whole)
+    return _Evidence(by_rho, grid, scales, scatter, is_serial, in_x, rhos.mean(axis=0))
 
 
-def _gain(by_rho: Floats) -> float:
+def _is_everywhere(deviances: Floats, by_rho: Floats, whole: PerSeries) -> PerSeries:
+    """Real correlation shows all along the series, and a peak or a step in one place only.
+
+    Nor does it come and go, as the wiggles of a chirp or a few peaks do.
+    """
+    best, stretches = deviances.min(axis=2), len(deviances)
+    gains = best[:, 0] - np.choose(by_rho.argmin(axis=0), best.swapaxes(0, 1))
+    others = np.sort(gains.argsort(axis=0)[: -(stretches // 4)], axis=0)
+    elsewhere = _over_paths(np.take_along_axis(deviances, others[:, None, None], axis=0))
+    apart = best[:, 0].sum(axis=0) + _PER_STRETCH * (stretches - _FREE_STRETCHES)
+    return (_gain(elsewhere) > _ELSEWHERE) & ((_gain(by_rho) >= _OVERWHELMING) | (whole < apart))
+
+
+def _gain(by_rho: Floats) -> PerSeries:
     """The deviance that is saved by allowing correlation."""
-    return float(by_rho[0] - _pooled(by_rho[1:], 0))
+    return by_rho[0] - _pooled(by_rho[1:], 0)
 
 
 def _strongest_wave(x: Floats, y: Floats) -> Floats:
     """The sinusoid that fits y best beside a parabola, at the peak of the periodogram."""
+
+    def fitted(lines: list[Floats], kept: int) -> Floats:
+        design = np.array(lines).T
+        coefficients = np.linalg.pinv(design, len(x) * EPSILON) @ y.T[..., None]
+        return np.ascontiguousarray((design[..., :kept] @ coefficients[..., :kept, :])[..., 0].T)
+
     t = (x - x[0]) / (x[-1] - x[0])
-    trend = np.vander(t, 3)
-    even = np.interp(np.linspace(0, 1, len(t)), t, y - trend @ np.linalg.lstsq(trend, y)[0])
-    power = np.abs(np.fft.rfft(even, _OVERSAMPLING * len(t)))
-    peak = _OVERSAMPLING + power[_OVERSAMPLING:].argmax()  # At least one whole cycle.
+    trend = [t * t, t, np.ones(t.shape)]
+    even = interp(common(np.linspace(0, 1, len(t)), t), t, y - fitted(trend, 3))
+    power = np.abs(np.fft.rfft(even, _OVERSAMPLING * len(t), axis=0))
+    peak = _OVERSAMPLING + power[_OVERSAMPLING:].argmax(axis=0)  # At least one whole cycle.
     angles = 2 * np.pi * peak * (len(t) - 1) / (_OVERSAMPLING * len(t)) * t
-    wave = np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.asarray(wave @ np.linalg.lstsq(np.hstack([wave, trend]), y)[0][:2])
+    return fitted([np.cos(angles), np.sin(angles), *trend], 2)
 
 
 def _likelihoods(
-    x: Floats, y: Floats, variances: Floats, lags: Floats
+    x: Floats, y: Floats, variances: Floats, rhos: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Sums of squares and log determinants of shape (stretches, ρ, roughness), and the sizes."""
-    count, unit = len(x), float(np.sqrt(np.median(variances)))
+    count, unit = len(x), np.sqrt(median(variances))
     quarter = count // 4
     x = (x - x[0]) / (2 * (x[-1 - quarter] - x[quarter]))
     # A walk of this roughness is smoothed over about `widths` of the range.
@@ -189,15 +223,13 @@ def _likelihoods(
     stretches = min(max(count // _SHORTEST_STRETCH, 1), _MOST_STRETCHES)
     pieces = -(-count // (stretches * _LONGEST_PRODUCT))
     edges = np.linspace(2, count, stretches * pieces + 1).astype(np.int64)
-    sums = filter_stretches(
-        x,
-        y / unit,
-        np.sqrt(variances) / unit,
-        (_RHOS ** lags[:, None]).repeat(_WIDTHS, axis=1),
-        roughness.ravel(),
-        edges,
-    ).reshape(2, stretches, pieces, len(_RHOS), _WIDTHS)
-    sizes = np.diff(edges[::pieces]).astype(np.float64)[:, None, None]
+
+    def filtered(x: Floats, y: Floats, deviation: Floats, rhos: Floats) -> Floats:
+        return filter_stretches(x, y, deviation, rhos.repeat(_WIDTHS, 2), roughness.ravel(), edges)
+
+    sums = by_series(filtered, x, x, y / unit, np.sqrt(variances) / unit, rhos)
+    sums = sums.reshape(2, stretches, pieces, len(_RHOS), _WIDTHS, *x.shape[1:])
+    sizes = common(np.diff(edges[::pieces]).astype(np.float64)[:, None, None], x)
     return sums[SQUARES].sum(axis=1) + _QUIETEST * sizes, np.log(sums[PRODUCT]).sum(axis=1), sizes
 
 
@@ -206,7 +238,8 @@ def _over_paths(deviances: Floats) -> Floats:
     so_far = deviances[0]
     for stretch in deviances[1:]:
         least = so_far.min(axis=1, keepdims=True)
-        so_far = stretch + least - 2 * np.log(np.exp((least - so_far) / 2) @ _TRANSITIONS)
+        chances = _TRANSITIONS.T @ np.exp((least - so_far) / 2).reshape(len(_RHOS), _WIDTHS, -1)
+        so_far = stretch + least - 2 * np.log(chances).reshape(stretch.shape)
     return _pooled(so_far, 1)
 
 

@@ -10,6 +10,8 @@ import math
 import numpy as np
 
 from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit.local.stacks.arrays import common, dot, flagged, interp, median, pick, places
+from steadfit.local.stacks.branches import PerSeries, each, when
 
 _WINDOW = 9  # The fewest rows in a running median. Among more rows, outliers form longer runs.
 _MOST_WINDOWS = 2000
@@ -58,24 +60,23 @@ def running_median(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     reach, ends = min(size // 2, len(medians) - 1), []
     for end, near, far in ((x[0], 0, reach), (x[-1], -1, -1 - reach)):
         run = centres[far] - centres[near]
-        lever = min((centres[near] - end) / run, 3.0) if run else 0.0
+        lever = np.minimum((centres[near] - end) / np.where(run, run, np.inf), 3.0)
         ends.append(medians[near] - lever * (medians[far] - medians[near]))
     centres, medians = (
         np.concatenate([x[:1], centres, x[-1:]]),
         np.concatenate([ends[:1], medians, ends[1:]]),
     )
-    steps = np.abs(np.diff(medians)) / stride
+    steps = np.abs(medians[1:] - medians[:-1]) / stride
     steps = np.concatenate([steps[:1], steps, steps[-1:]])
     slack = np.maximum(steps[:-1], steps[1:])
-    return np.interp(x, centres, medians), np.interp(x, centres, slack)
+    return interp(x, centres, medians), interp(x, centres, slack)
 
 
-def local_deviation(residuals: Floats, ignored: Integers | None = None) -> Floats:
+def local_deviation(residuals: Floats, ignored: Booleans | None = None) -> Floats:
     """The noise's deviation around each row, from upper quartiles of the residuals' sizes."""
     count = len(residuals)
-    if ignored is not None and _RUN <= len(ignored) < count / 2:  # Fewer cannot fill a quartile.
-        others = np.delete(np.arange(count), ignored)
-        return np.asarray(np.interp(np.arange(count), others, local_deviation(residuals[others])))
+    if ignored is not None and ignored.any():
+        return each(_deviation_without, residuals, ignored)
     size = min(count, max(20, min(round(0.8 * math.sqrt(count)), 200)))
     starts = np.linspace(0, count - size, min(2 * count // size, 400)).astype(np.int64)
     blocks = np.sort(np.abs(residuals[starts[:, None] + np.arange(size)]), axis=1)
@@ -84,42 +85,53 @@ def local_deviation(residuals: Floats, ignored: Integers | None = None) -> Float
     is_filled = (quartiles > _FILLED * medians) & (medians > 0)
     quartiles = np.where(is_filled, _FILLED * medians, quartiles) / _UPPER_QUARTILE
     if not quartiles.all():  # Where most rows are equal, the others are the noise.
-        others = np.abs(residuals[residuals != 0])
-        quartiles[quartiles == 0] = np.median(others) if len(others) else 1.0
+        others = median(np.abs(residuals), residuals != 0)
+        quartiles = np.where(quartiles, quartiles, np.where(residuals.any(axis=0), others, 1.0))
     # Blocks differ by chance too, so they are smoothed and drawn towards their middle.
-    logs = np.log(quartiles)
-    padded = logs.take(np.arange(-2, len(logs) + 2), mode="clip")
-    smooth, chance = (
-        np.convolve(padded, np.array([1, 2, 2, 2, 1]) / 8, "valid"),
-        _QUARTILE_VARIANCE / size,
-    )
-    middle = np.sort(logs)[[(len(logs) - 1) // 2, len(logs) // 2]].sum() / 2
-    kept = max(1 - 0.7 * chance / max(np.mean((smooth - middle) ** 2), 1e-300), 0.0)
-    logs = np.maximum(middle + kept * (smooth - middle), logs - 2 * math.sqrt(chance))
-    centres = starts + (size - 1) / 2
-    return np.asarray(np.interp(np.arange(count, dtype=np.float64), centres, np.exp(logs)))
+    logs, chance = np.log(quartiles), _QUARTILE_VARIANCE / size
+    padded, middle = logs.take(np.arange(-2, len(logs) + 2), axis=0, mode="clip"), median(logs)
+    pairs = padded[1:] + padded[:-1]
+    departures = (pairs[:-3] + pairs[1:-2] + pairs[2:-1] + pairs[3:]) / 8 - middle
+    scatter = np.maximum(dot(departures, departures) / len(logs), 1e-300)
+    kept = np.maximum(1 - 0.7 * chance / scatter, 0.0)
+    logs = np.maximum(middle + kept * departures, logs - 2 * math.sqrt(chance))
+    return interp(places(residuals), common(starts + (size - 1) / 2, logs), np.exp(logs))
 
 
-def least_deviation(y: Floats) -> float:
+def _deviation_without(residuals: Floats, ignored: Booleans) -> Floats:
+    count, others = len(residuals), np.flatnonzero(~ignored)
+    if not _RUN <= count - len(others) < count / 2:  # Fewer cannot fill a quartile.
+        return local_deviation(residuals)
+    return np.asarray(np.interp(np.arange(count), others, local_deviation(residuals[others])))
+
+
+def least_deviation(y: Floats) -> PerSeries:
     """Where one value is common, as zero is among counts, the usual step from it is noise."""
-    sample = np.sort(y[:: 1 + len(y) // 20_000])
-    edges = np.flatnonzero(np.r_[True, sample[1:] != sample[:-1], True])
-    longest = np.diff(edges).argmax()
-    steps = np.abs(sample - sample[edges[longest]])
-    steps = np.sort(steps[steps > 0])
-    is_common = len(steps) <= (1 - _COMMON) * len(sample) and len(sample) - len(steps) > 2
-    return float(steps[len(steps) // 4]) / 2 if is_common and len(steps) > 2 else 0.0
+    sample = np.sort(y[:: 1 + len(y) // 20_000], axis=0)
+    if not (sample[2:] == sample[:-2]).any():
+        return 0.0
+    is_new, count = (
+        np.concatenate([sample[:1] == sample[:1], sample[1:] != sample[:-1]]),
+        len(sample),
+    )
+    runs = places(sample) - np.maximum.accumulate(places(sample) * is_new) + 1
+    steps = np.sort(np.abs(sample - pick(sample, runs.argmax(axis=0))), axis=0)
+    others = count - runs.max(axis=0).astype(np.int64)
+    is_common = (others <= (1 - _COMMON) * count) & (count - others > 2) & (others > 2)
+    return np.where(is_common, pick(steps, others // 4 - others) / 2, 0.0)[()]
 
 
 def isolated(
-    rows: Integers, x: Floats, y: Floats, residuals: Floats, scores: Floats, bursts: Integers
-) -> Integers:
-    """Those of the rows that are in `bursts`, or stand apart as no peak or step does."""
-    if not len(rows):
-        return rows
-    last, middle = len(x) - 1, _RUN - 1
-    mirrored = np.abs(rows[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
-    around = last - np.abs(last - mirrored)
+    flags: Booleans, x: Floats, y: Floats, residuals: Floats, scores: Floats, bursts: Booleans
+) -> Booleans:
+    """Those of the flagged rows that are in `bursts`, or stand apart as no peak or step does."""
+    if not flags.any():
+        return flags
+    last, middle, step = len(x) - 1, _RUN - 1, x[0].size
+    x, y, residuals, scores = x.ravel(), y.ravel(), residuals.ravel(), scores.ravel()
+    along, series = np.divmod(rows := np.flatnonzero(flags), step)
+    mirrored = np.abs(along[:, None] + np.arange(-_FLANK, _FLANK + 1)) % (2 * last)
+    around = (last - np.abs(last - mirrored)) * step + series[:, None]
     heights = _heights(x, y, around) / residuals[rows, None]
     own, unit = heights[:, [middle]], 1 / np.abs(scores[rows, None])
     tip = _run_length(heights > _TIP * own)
@@ -128,7 +140,7 @@ def isolated(
     four, three = (_run_length(heights > np.maximum(_CLEAR * unit, part * own)) for part in _BROAD)
     is_faint = (heights < _FAINT * unit).all(axis=1)
     is_short = ((four >= 4) & (tip >= 3)) | (is_faint & (three >= 3) & (tip >= 2))
-    is_peak |= is_short & (rows > 1) & (rows < last - 1)
+    is_peak |= is_short & (along > 1) & (along < last - 1)
 
     # A row that is level with its flanks has only been missed by the curve, if those beside it
     # are missed too, or if it lies in line with them.
@@ -138,9 +150,9 @@ def isolated(
     is_between = np.sign(y[rows, None] - y[beside]).prod(axis=1) < 0
     is_level = (own[:, 0] < 0.5) & (is_missed | is_in_line | is_between)
     is_code = (y[beside] == y[rows, None]).any(axis=1) & (np.abs(scores[rows]) > _CODE)
-    if len(bursts):
-        is_code |= np.isin(rows, bursts)
-    return np.asarray(rows[is_code | ~(is_peak | is_level)])
+    found = np.zeros(flags.shape, np.bool_)
+    found.flat[rows] = bursts.flat[rows] | is_code | ~(is_peak | is_level)
+    return found
 
 
 def _heights(x: Floats, y: Floats, around: Integers) -> Floats:
@@ -160,17 +172,26 @@ def _run_length(flags: Booleans) -> Integers:
 
 
 def gross_rows(
-    x: Floats, y: Floats, residuals: Floats, scores: Floats, bursts: Integers, may_be_skewed: bool
-) -> Integers:
+    x: Floats,
+    y: Floats,
+    residuals: Floats,
+    scores: Floats,
+    bursts: Booleans,
+    may_be_skewed: PerSeries,
+) -> Booleans:
     """The rows to set aside. `scores` are the residuals in units of the local deviation."""
-    count = len(scores)
-    nearer, cutoff = _cutoffs(count)
-    rows = np.flatnonzero(np.abs(scores) > nearer)
-    if not (np.abs(scores[rows]) > cutoff).any():
-        return rows[:0]
-    rows = isolated(rows, x, y, residuals, scores, bursts)
-    if not (np.abs(scores[rows]) > cutoff).any():
-        return rows[:0]
+    (nearer, cutoff), sizes = _cutoffs(len(scores)), np.abs(scores)
+    is_far, none = sizes > cutoff, np.zeros(x.shape, np.bool_)
+    if not is_far.any():
+        return none
+    flags = isolated(sizes > nearer, x, y, residuals, scores, bursts)
+    has_far = (flags & is_far).any(axis=0)
+    return when(has_far, none, each, _outside_tails, y, scores, flags, may_be_skewed)
+
+
+def _outside_tails(y: Floats, scores: Floats, flags: Booleans, may_be_skewed: bool) -> Booleans:
+    """Those of the flagged rows that are no part of the noise's tails."""
+    count, rows, cutoff = len(scores), np.flatnonzero(flags), _cutoffs(len(scores))[1]
     sample = scores[:: 1 + count // 50_000]
     skew, found = _skewness(sample), []
     amounts = int(np.count_nonzero(y != y.min()))
@@ -200,13 +221,17 @@ def gross_rows(
             found.append(near if len(far) >= max(2, count / 200) else far)
     rows = np.sort(np.concatenate(found))
     rows = rows[_worth_removing(scores[rows], count)]
-    return rows if len(rows) <= _MOST * count else rows[:0]
+    is_gross = np.zeros(count, np.bool_)
+    is_gross[rows] = len(rows) <= _MOST * count
+    return is_gross
 
 
-def may_hold_gross(scores: Floats) -> bool:
+def may_hold_gross(scores: Floats) -> PerSeries:
     """Whether `gross_rows` could find any, if a better curve made these scores a little larger."""
-    far = scores[np.abs(scores) > _cutoffs(len(scores))[1] / _UNDERSTATED]
-    return bool(_worth_removing(_UNDERSTATED * far, len(scores)).any())
+    is_far = np.abs(scores) > _cutoffs(len(scores))[1] / _UNDERSTATED
+    rows = flagged(is_far)
+    far = np.where(is_far[rows], _UNDERSTATED * scores[rows], 0.0)
+    return _worth_removing(far, len(scores)).any(axis=0)
 
 
 def _cutoffs(count: int) -> tuple[float, float]:
@@ -218,7 +243,7 @@ def _cutoffs(count: int) -> tuple[float, float]:
 def _worth_removing(scores: Floats, count: int) -> Booleans:
     """Of outliers among `count` rows: all, or if together they do little harm, the plain ones."""
     sizes = scores.clip(-1e50, 1e50)
-    harm = sizes @ sizes + sizes.sum() ** 2 / _USUAL_FREEDOM
+    harm = dot(sizes, sizes) + sizes.sum(axis=0) ** 2 / _USUAL_FREEDOM
     return np.asarray((np.abs(sizes) > _PLAINLY) | (harm >= _HARMLESS * count))
 
 

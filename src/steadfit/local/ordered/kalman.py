@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit._base.inputs import Floats, Integers
-from steadfit._base.jit import compiled
+from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import WIDTH, load_first, spread, store_first
 
 #: What is summed over each stretch: squared innovations over their variances, and those variances'
@@ -16,15 +16,30 @@ _DIFFUSE = 1e7  # The first level's variance, in units of the noise's.
 def filter_stretches(
     x: Floats, y: Floats, deviation: Floats, rho: Floats, roughness: Floats, edges: Integers
 ) -> Floats:
-    """The likelihood's two parts, of shape (2, stretches, models), for x that span about 1.
+    """The likelihood's two parts, of shape (series, 2, stretches, models), for x that span about 1.
 
     y is a trend plus `deviation` × an AR(1) series. `rho` has a column for each model. Its first
     line is the ρ of a usual step, whose innovation has variance 1. Further lines give each step's.
     The trend's slope is a Brownian motion whose variance grows by `roughness` per unit of x. The
     rows before the first edge only start the filter.
     """
+    out = np.empty((len(x), 2, len(edges) - 1, len(roughness)))
+    for s in range(len(x)):
+        _filter(x[s], y[s], deviation[s], rho[s], roughness, edges, out[s])
+    return out
+
+
+@inner
+def _filter(
+    x: Floats,
+    y: Floats,
+    deviation: Floats,
+    rho: Floats,
+    roughness: Floats,
+    edges: Integers,
+    out: Floats,
+) -> None:
     models, stretches = len(roughness), len(edges) - 1
-    out = np.empty((2, stretches, models))
     for lane in range(0, models, WIDTH):
         r, q = load_first(rho, lane, models - lane), load_first(roughness, lane, models - lane)
         # The state is the level f, the slope g and the noise e, with their covariances.
@@ -56,4 +71,3 @@ def filter_stretches(
                     store_first(out, stretch * models + lane, squares, models - lane)
                     store_first(out, (stretches + stretch) * models + lane, product, models - lane)
                 squares, product, stretch = spread(0.0), spread(1.0), stretch + 1
-    return out

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats, Integers, frozen
+from steadfit._base.inputs import Booleans, Floats, Integers, frozen
 from steadfit._base.jit import compiled
-from steadfit._base.order import sort_with_order
+from steadfit.local.stacks.arrays import common, dot, pick, select, sort, unflattened
+from steadfit.local.stacks.branches import PerSeries
 
 _EVERY_POINT = 2.5  # Pooling fewer points than this to a cell would save little.
 _TIED = 1e-9  # Of the usual spread of x. Across a smaller step, a slope would be rounding error.
@@ -32,11 +33,11 @@ class Cells(NamedTuple):
     weights: Floats
     rows: Floats
     points: Floats  # How many points each cell holds,
-    starts: Integers  # and the first of them.
+    starts: Integers | None  # and the first of them, unless each holds one.
 
     def total(self, values: Floats) -> Floats:
         """Each cell's sum of values that belong to the points."""
-        return np.add.reduceat(values, self.starts)
+        return values if self.starts is None else np.add.reduceat(values, self.starts)
 
 
 class Squares(NamedTuple):
@@ -50,32 +51,55 @@ class Squares(NamedTuple):
         return Squares(self.values / variances, self.freedom)
 
     @property
-    def mean(self) -> float:
+    def mean(self) -> PerSeries:
         """The estimate for noise that is the same everywhere."""
-        return float(self.values @ self.freedom / self.freedom.sum())
+        return dot(self.values, self.freedom) / self.freedom.sum(axis=0)
 
 
 def in_order(x: Floats) -> tuple[Integers, Floats]:
     """The order of x, and x in it. Ties are shuffled, or a table sorted by y would show runs."""
-    order, ordered = sort_with_order(x)
-    if (ordered[1:] == ordered[:-1]).any():
-        ranks = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
-        draws = np.random.default_rng(0).random(len(x))
-        order = order[sort_with_order(ranks + draws / 2)[0]]
+    order, ordered = sort(x)
+    if not (is_new := _is_new(ordered)).all():
+        draws = common(np.random.default_rng(0).random(len(x)), x)
+        order = pick(order, sort(is_new.cumsum(axis=0) - 1 + draws / 2)[0])
     return order, ordered
 
 
+def _is_new(x: Floats) -> Booleans:
+    is_new = np.ones(x.shape, np.bool_)
+    np.not_equal(x[1:], x[:-1], out=is_new[1:])
+    return is_new
+
+
+def count_points(x: Floats) -> PerSeries:
+    """How many distinct values sorted x has."""
+    return np.count_nonzero(_is_new(x), axis=None if x.ndim == 1 else 0)
+
+
 def pool_ties(x: Floats, y: Floats, weights: Floats | None) -> Series:
-    """The series of rows that are sorted by x."""
-    ones, is_new = np.ones(len(x)), x[1:] != x[:-1]
+    """The series of rows that are sorted by x. Those of a stack must have as many points each."""
+    ones, is_new = np.ones(x.shape), _is_new(x)
+    weights = ones if weights is None else weights
     if is_new.all():
-        return Series(x, y, ones if weights is None else weights, ones, np.zeros(len(x)))
-    starts = np.flatnonzero(np.concatenate([[True], is_new]))
-    rows, weights = np.diff(starts, append=len(x)), ones if weights is None else weights
-    mass = np.add.reduceat(weights, starts)
+        return Series(x, y, weights, ones, np.zeros(x.shape))
+    starts, y, weights = np.flatnonzero(is_new.T), y.T.ravel(), weights.T.ravel()
+    rows, mass = np.diff(starts, append=x.size), np.add.reduceat(weights, starts)
     means = np.add.reduceat(weights * y, starts) / mass
     within = np.add.reduceat(weights * (y - means.repeat(rows)) ** 2, starts)
-    return Series(x[starts], means, mass, rows.astype(np.float64), within)
+    parts = means, mass, rows.astype(np.float64), within
+    return Series(select(x, is_new), *(unflattened(part, x) for part in parts))
+
+
+def is_pooled(series: Series, size: int) -> PerSeries:
+    """Whether some of about `size` cells would hold several points. Such a series is no stack's."""
+    x = series.x
+    if len(x) > _EVERY_POINT * size:
+        return np.ones(x.shape[1:], np.bool_)
+    return (x[1:] - x[:-1] <= _least_step(x)).any(axis=0)
+
+
+def _least_step(x: Floats) -> PerSeries:
+    return _TIED * (x[-1 - len(x) // 4] - x[len(x) // 4])
 
 
 def pool_cells(series: Series, size: int, details: Integers | None = None) -> Cells:
@@ -84,6 +108,8 @@ def pool_cells(series: Series, size: int, details: Integers | None = None) -> Ce
     Towards any of the points in `details`, the cells shrink to one point each.
     """
     x, count = series.x, len(series.x)
+    if not is_pooled(series, size).any():
+        return Cells(x, series.y, series.weights, series.rows, np.ones(x.shape), None)
     if count <= _EVERY_POINT * size:
         starts = np.arange(count)
     else:
@@ -96,8 +122,7 @@ def pool_cells(series: Series, size: int, details: Integers | None = None) -> Ce
     if details is not None:
         steps = np.unique(np.geomspace(1, 4 * count / size, 40).astype(np.int64))
         starts = np.union1d(starts, (details[:, None] + np.r_[-steps, 0, steps]).clip(0, count - 1))
-    spread = x[-1 - count // 4] - x[count // 4]
-    starts = starts[(x[starts] - x[starts - 1] > _TIED * spread) | (starts == 0)]
+    starts = starts[(x[starts] - x[starts - 1] > _least_step(x)) | (starts == 0)]
     weights = np.add.reduceat(series.weights, starts)
     points = np.diff(starts, append=count)
     centres = np.add.reduceat(series.weights * x, starts) / weights
@@ -117,24 +142,24 @@ def pseudo_squares(x: Floats, y: Floats, weights: Floats) -> Floats:
     These are the pseudo-residuals of Gasser, Sroka and Jennen-Steinmetz (1986), which need no
     fitted curve. The end points repeat their neighbours'.
     """
-    squares = np.empty(len(x))  # NumPy's pages are quicker to fill than Numba's.
-    x, y, weights = (frozen(np.ascontiguousarray(part)) for part in (x, y, weights))
-    _fill_squares(x, y, weights, squares)
+    squares = np.empty(x.shape)  # NumPy's pages are quicker to fill than Numba's.
+    _fill_squares(
+        frozen(x.ravel()), frozen(y.ravel()), frozen(weights.ravel()), x[0].size, squares.ravel()
+    )
+    squares[0], squares[-1] = (squares[1], squares[-2]) if len(x) > 2 else (0.0, 0.0)
     return squares
 
 
 @compiled
-def _fill_squares(x: Floats, y: Floats, weights: Floats, squares: Floats) -> None:
-    last = len(x) - 1
-    squares[0] = squares[last] = 0.0
-    for i in range(last - 1):
-        left = (x[i + 2] - x[i + 1]) / (x[i + 2] - x[i])
+def _fill_squares(x: Floats, y: Floats, weights: Floats, step: int, squares: Floats) -> None:
+    """Neighbours lie `step` places apart."""
+    for i in range(len(x) - 2 * step):
+        h, j, k = np.uint64(i), np.uint64(i + step), np.uint64(i + 2 * step)
+        left = (x[k] - x[j]) / (x[k] - x[h])
         right = 1 - left
-        distance = left * y[i] + right * y[i + 2] - y[i + 1]
-        variance = left * left / weights[i] + 1 / weights[i + 1] + right * right / weights[i + 2]
-        squares[i + 1] = distance * distance / variance
-    if last > 1:
-        squares[0], squares[last] = squares[1], squares[last - 1]
+        distance = left * y[h] + right * y[k] - y[j]
+        variance = left * left / weights[h] + 1 / weights[j] + right * right / weights[k]
+        squares[j] = distance * distance / variance
 
 
 def squares_of(series: Series, cells: Cells, curve: Floats | None = None) -> Squares:
@@ -142,11 +167,12 @@ def squares_of(series: Series, cells: Cells, curve: Floats | None = None) -> Squ
     within, replicates = cells.total(series.within), cells.rows - cells.points
     y = series.y if curve is None else series.y - curve
     between = cells.total(pseudo_squares(series.x, y, series.weights))
-    rows, points = cells.rows.sum(), len(series.x)
-    if within.sum() <= _COPIES * between.sum() * (rows - points) / points:
-        replicates = 0 * replicates
+    rows, points = cells.rows.sum(axis=0), len(series.x)
+    replicates *= within.sum(axis=0) > _COPIES * between.sum(axis=0) * (rows - points) / points
     # Among few points, pseudo-residuals hold the curve's bends too. With replicates to spare,
     # they only fill in where there are none.
-    worth = (1e-6 if replicates.sum() >= points else 1 / _OVERLAP) * max(1 - 2 / points, 1e-6)
+    worth = np.where(replicates.sum(axis=0) >= points, 1e-6, 1 / _OVERLAP) * max(
+        1 - 2 / points, 1e-6
+    )
     freedom = replicates + worth * cells.points
     return Squares((within + worth * between) / freedom, freedom)

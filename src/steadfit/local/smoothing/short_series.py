@@ -62,10 +62,12 @@ def smooth_short_series(
     """Smooth the series `start:stop`, counted through the groups and within them y's columns.
 
     Group g is the rows `order[bounds[g] : bounds[g + 1]]`, sorted by x with NaN last. `weights` may
-    be empty. `out` is like y, or has a column per series if there are sorted points `at`. Without
-    `terms` the fit is a line. Lists the series that are left `undone`, and returns their number.
+    be empty. `out` is like y, or has a column per series if `at` has sorted points: a line for each
+    group, or one for all. Without `terms` the fit is a line. Lists the series that are left
+    `undone`, and returns their number.
     """
-    columns, room, left = y.shape[1], len(at), 0
+    columns, places, left = y.shape[1], at.shape[1], 0
+    room = places
     for group in range(start // columns, (stop - 1) // columns + 1):
         room = max(room, min(bounds[group + 1] - bounds[group], LONGEST))
     own, others = scratch(ORIGIN + 1, room), scratch(ORIGIN + 1, room)
@@ -76,18 +78,18 @@ def smooth_short_series(
         group, column = number // columns, number % columns
         rows = order[bounds[group] : bounds[group + 1]]
         count, known = _collect(x, y, column, weights, rows, own[AT], others[AT], series)
-        for i in range(len(at)):
-            others[AT, i] = at[i]
-        wanted = len(at) or (known if known > count else 0)
+        for i in range(places):
+            others[AT, i] = at[group % at.shape[0], i]
+        wanted = places or (known if known > count else 0)
         level = _smooth(
             own, series, count, others, wanted, span, iterations, cuts, terms, layout, space
         )
         if math.isnan(level):
             undone[left], left = number, left + 1
             continue
-        for i in range(len(at)):
+        for i in range(places):
             out[i, number] = fits[i] + level
-        for i in range(0 if len(at) else len(rows)):
+        for i in range(0 if places else len(rows)):
             out[rows[i], column] = fits[i] + level if i < known else math.nan
     return left
 

@@ -131,11 +131,11 @@ def _distant(smoother: Smoother, order: Integers) -> tuple[Integers, Floats]:
         median, slack = running_median(x, y)
         residuals = y - median
         deviation = np.maximum(local_deviation(roots * residuals), _least(smoother)) / roots
-        if len(bursts) or not len(found := find_bursts(x, y, deviation)):
+        if len(bursts) or not (found := find_bursts(x, y, deviation)).any():
             break
-        bursts, order = order[found], np.delete(order, found)  # The median may have followed them.
+        bursts, order = order[found], order[~found]  # The median may have followed them.
     scores = residuals / (deviation + slack / 2)
-    far = isolated(np.flatnonzero(abs(scores) > _REJECTED / 2), x, y, residuals, scores, order[:0])
+    far = isolated(abs(scores) > _REJECTED / 2, x, y, residuals, scores, np.zeros(len(x), np.bool_))
     return np.append(order[far], bursts), np.append(scores[far], np.full(len(bursts), _REJECTED))
 
 
@@ -159,7 +159,7 @@ def deviations(smoother: Smoother, residuals: Floats, is_gross: Booleans | None 
     (dimensions, rows), least = smoother.engine.points.shape, _least(smoother)
     if dimensions == 1:
         order, local = in_order(smoother.engine.points[0])[0], np.empty(rows)
-        gross = None if is_gross is None else np.flatnonzero(is_gross[order])
+        gross = None if is_gross is None else is_gross[order]
         local[order] = local_deviation(residuals[order], gross)
         return np.maximum(local, least)
     middle = max(median_abs(residuals), least)
@@ -213,4 +213,4 @@ def _rounding(smoother: Smoother) -> float:
 
 
 def _least(smoother: Smoother) -> float:
-    return max(least_deviation(smoother.y), _rounding(smoother))
+    return max(float(least_deviation(smoother.y)), _rounding(smoother))

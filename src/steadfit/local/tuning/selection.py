@@ -102,7 +102,7 @@ class HeldOut:
             overall = np.array([robust_deviation(roots * line) for line in errors])
             best = np.argmin(np.minimum(overall, 1e150) ** 2 + penalties)
             kept = smoother.robustness
-            gross = None if kept is None else np.flatnonzero(kept[self.index] == 0)
+            gross = None if kept is None else kept[self.index] == 0
             noise = local_deviation(roots * errors[best], gross) if smoother.is_linear else 0.0
             cap = _CAP * np.maximum(noise, overall[best]) / roots
             if overall[best] > 1e-9 * smoother.typical:
