@@ -20,6 +20,30 @@ def cases():
     for rows in (2000, 100_000, 1_000_000):
         for kind, family in (("continuous", "gaussian"), ("0/1", "binomial")):
             yield Case("curves", f"`smooth`, {rows:,} rows, {kind}", curve, (rows, family))
+    for label, sizes, settings in (
+        ("40 rows", (40, 40), {}),
+        ("20 to 200 rows", (20, 200), {}),
+        ("40 rows, a given span", (40, 40), {"span": 0.5}),
+        ("40 rows, 3 quantiles", (40, 40), {"quantile": [0.1, 0.5, 0.9]}),
+    ):
+        yield Case("curves", f"`smooth`, 1,000 groups of {label}", grouped, (sizes, settings))
+
+
+def grouped(run, sizes, settings):
+    rng, count = np.random.default_rng(0), run.size(1000, 30)
+    lengths = rng.integers(*sizes, count, endpoint=True)
+    by, x = np.arange(count).repeat(lengths), rng.uniform(size=lengths.sum())
+    y = np.sin(8 * x + by) + 0.4 * rng.normal(size=len(x))
+    groups = np.split(np.array([x, y]), lengths.cumsum()[:-1], axis=1)
+
+    def one_by_one():
+        return np.concatenate([steadfit.smooth(*group, **settings).fit for group in groups])
+
+    return run.race(
+        lambda: steadfit.smooth(x, y, by=by, **settings).fit,
+        {"steadfit, one at a time": one_by_one},
+        within=1e-5,
+    )
 
 
 def curve(run, rows, family):

@@ -20,7 +20,7 @@ LAWS = {
 
 def curves(x, y, quantiles=QUANTILES, at=AT, **settings):
     """The fit, the slope and their bounds, each with a line for each quantile."""
-    return np.swapaxes([e[:6] for e in percentile_curves(x, y, at, quantiles, **settings)], 0, 1)
+    return np.swapaxes([e[:6] for e in percentile_curves(x, y, at, quantiles, **settings)[0]], 0, 1)
 
 
 @pytest.mark.parametrize("name", LAWS)
@@ -82,7 +82,7 @@ def test_counts_get_smooth_curves_between_their_steps():
     fit = curves(x, y)[0]
     assert np.abs(fit - stats.poisson(3 + 10 * AT).ppf(QUANTILES[:, None])).max() < 1
     assert np.abs(np.diff(fit, 2)).max() < 0.02
-    assert "tied values" in percentile_curves(x, y, AT, [0.5])[0].notes[0]
+    assert "tied values" in percentile_curves(x, y, AT, [0.5])[0][0].notes[0]
 
 
 def test_two_modes_each_get_their_tail():
@@ -137,7 +137,7 @@ def test_without_noise_every_percentile_is_the_data(x, y, expected):
 def test_a_few_rows_give_finite_curves_and_a_note(rows, places):
     rng = np.random.default_rng(rows)
     x, y = np.arange(rows) % places + 0.0, rng.normal(size=rows)
-    estimates = percentile_curves(x, y, x, [0.1, 0.5, 0.9])
+    estimates = percentile_curves(x, y, x, [0.1, 0.5, 0.9])[0]
     assert np.isfinite([each[:6] for each in estimates]).all()
     assert np.abs([each.fit for each in estimates]).max() < 2 * np.abs(y).max()
     assert "too few" in estimates[0].notes[-1]
@@ -145,7 +145,7 @@ def test_a_few_rows_give_finite_curves_and_a_note(rows, places):
 
 def test_a_span_too_narrow_for_its_quantile_is_widened():
     rng = np.random.default_rng(10)
-    tail, median = percentile_curves(*rng.random((2, 300)), AT, [0.02, 0.5], span=0.1)
+    tail, median = percentile_curves(*rng.random((2, 300)), AT, [0.02, 0.5], span=0.1)[0]
     assert (tail.span, median.span) == (0.5, 0.1)
     assert "widened" in tail.notes[0]
     assert np.abs(tail.fit).max() < 0.15

@@ -37,6 +37,8 @@ SETTINGS = (
     {"period": 5.0, "span": 0.5},
     {"correlation": "ar1", "degree": 1},
     {"robust": False, "at": [1, np.nan, 9, 3]},
+    {"quantile": 0.8},
+    {"quantile": 0.3, "span": 0.5, "weights": True, "period": 5.0},
 )
 
 
@@ -82,7 +84,9 @@ def series(kind, rows, rng):
 )
 def test_each_group_equals_the_single_call(rows, copies, settings):
     rng = np.random.default_rng(rows)
-    x, y = np.array([series(kind, rows, rng) for kind in KINDS * copies]).swapaxes(0, 1)
+    # About an exact line, the spread that shapes a percentile is itself rounding error.
+    kinds = [kind for kind in KINDS if kind != "line" or "quantile" not in settings]
+    x, y = np.array([series(kind, rows, rng) for kind in kinds * copies]).swapaxes(0, 1)
     weights = rng.uniform(0.2, 3, x.shape) if "weights" in settings else None
     by = np.arange(len(x)).repeat(rows)
     flat = None if weights is None else weights.ravel()
@@ -105,7 +109,7 @@ def test_groups_of_one_length_share_their_calls(monkeypatch):
     fit = lambda rows, at: sizes.append(rows.shape) or [None] * rows[0].size  # noqa: E731
     rows = [np.arange(length) for length in (40, 7, 40, 1001, 1001, 40)]
     monkeypatch.setattr(groups, "_SHARED_ROWS", np.inf)
-    groups.fit_groups(fit, rows, [np.zeros(200)] * 6, stacked=True)
+    groups.fit_groups(fit, rows, [np.zeros(200)] * 6)
     assert sizes == [(40, 3), (7,), (1001,), (1001,)]
 
 

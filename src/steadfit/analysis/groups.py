@@ -24,12 +24,10 @@ def fit_groups(
     fit: Callable[[Integers, Floats], Sequence[_Result]],
     groups: Sequence[Integers],
     places: Sequence[Floats],
-    *,
-    stacked: bool,
 ) -> list[_Result | InputError]:
     """Each group's result, or the reason why it has none.
 
-    `fit` takes the rows and the places of one group or, if `stacked`, of several side by side.
+    `fit` takes the rows and the places of one group, or of several side by side.
     """
     results: dict[int, _Result | InputError] = {}
 
@@ -55,7 +53,7 @@ def fit_groups(
             for _ in codes:
                 advance()
 
-    stacks = _stacks(groups, places) if stacked else [[code] for code in range(len(groups))]
+    stacks = _stacks(groups, places)
     is_shared = sum(map(len, groups)) >= _SHARED_ROWS * len(stacks)
     with progress("Smoothing", len(groups) if len(groups) > 1 else None) as advance:
         map_chunks(fit_some, len(stacks), 1 if is_shared else len(stacks))

@@ -122,7 +122,7 @@ def trace(
     estimate = _estimator(observed, quantiles, _checked(observed, quantiles, level, **settings))
     groups = observed.rows_by_group()
     places = [where(rows) if len(rows) else np.empty(0) for rows in groups]
-    results = fit_groups(estimate, groups, places, stacked=not quantiles)
+    results = fit_groups(estimate, groups, places)
     shares: Sequence[float | None] = quantiles if quantiles else (None,)
     pieces = [
         Piece(code, share, groups[code], places[code], each)
@@ -191,7 +191,7 @@ def _estimator(
         if quantiles:
             from steadfit.local.percentiles import percentile_curves
 
-            found = [percentile_curves(x, y, places, quantiles, weights=weights, **settings)]
+            found = percentile_curves(x, y, places, quantiles, weights=weights, **settings)
         else:
             found = [[each] for each in mean_curves(x, y, places, weights=weights, **settings)]
         if places is at:

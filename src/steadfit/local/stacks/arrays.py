@@ -53,6 +53,14 @@ def unflattened(values: np.ndarray, x: np.ndarray) -> np.ndarray:
     return values if x.ndim == 1 else values.reshape(x.shape[1], -1).T.copy()
 
 
+def run_sums(values: np.ndarray, starts: Integers) -> Floats:
+    """The sum of each run of values, from one of the `starts` to the next."""
+    if len(starts) == len(values):
+        return values.astype(np.float64, copy=False)
+    flat = (starts + len(values) * np.arange(starts[0].size)).T.ravel()
+    return unflattened(np.add.reduceat(values.T.ravel(), flat, dtype=np.float64), values)
+
+
 def flagged(flags: Booleans) -> Integers:
     """The places that are flagged in any series."""
     return np.flatnonzero(flags if flags.ndim == 1 else flags.any(axis=1))
