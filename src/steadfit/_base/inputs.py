@@ -24,6 +24,8 @@ def as_floats(values: Any, name: str) -> Floats:
     """`values` as float64, of any shape, copied only if its type differs. Masked values are NaN."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
+    if type(values) is float:
+        return np.array(values)
     values = as_table(values, name)
     refuse_dates(values, name)
     try:
@@ -129,12 +131,13 @@ def require_same_columns(**named: Any) -> None:
 def require_finite(array: Any, name: str, columns: Any = None) -> None:
     """Refuse NaN and infinity in a dense or sparse array, naming the first one's place."""
     is_dense = isinstance(array, np.ndarray)
-    values = np.atleast_1d(array) if is_dense else array.data
+    values = array if is_dense else array.data
     if values.size < 10_000:
         if np.count_nonzero(np.isfinite(values)) == values.size:
             return
     elif math.isfinite(values.min()) and math.isfinite(values.max()):  # This needs no memory.
         return
+    values = np.atleast_1d(values)
     place = tuple(np.argwhere(~np.isfinite(values))[0])
     fault = "NaN" if np.isnan(values[place]) else "infinity"
     if not is_dense:
@@ -188,6 +191,8 @@ def as_weights(values: ArrayLike, name: str, rows: int) -> Floats:
 
 def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """A finite number above zero, or at least zero."""
+    if type(value) is float and (0 < value < math.inf or (or_zero and value == 0)):
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     is_number = isinstance(value, (float, Real)) and not isinstance(value, bool)
@@ -206,7 +211,7 @@ def whole(value: Any, name: str, least: int = 0) -> int:
 
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
     """Refuse a setting that is not among `options`."""
-    if getattr(value, "ndim", 0) or value not in list(options):
+    if getattr(value, "ndim", 0) or value not in tuple(options):
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -50,7 +50,7 @@ class Model:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def _is_fitted(self) -> bool:
-        return all(hasattr(self, name) for name in self._fitted)
+        return all(map(partial(hasattr, self), self._fitted))
 
     def _require_fitted(self) -> None:
         if not self._is_fitted():

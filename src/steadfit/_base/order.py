@@ -124,6 +124,13 @@ def median_abs(values: Floats) -> float:
     return _mean_of_ranks(sizes, lower, upper, np.empty(len(sizes) + WIDTH))
 
 
+def extremes(values: Floats) -> tuple[float, float]:
+    """The least and the greatest. Among few values, `min` and `max` take longer to start."""
+    if values.size < _PACKED_FROM:
+        return values.item(values.argmin()), values.item(values.argmax())
+    return float(values.min()), float(values.max())
+
+
 def gather(values: Floats, order: Integers) -> Floats:
     """`values[order]`. Threads wait for memory side by side."""
     if len(order) <= _CHUNK:
@@ -158,7 +165,7 @@ def sort_with_order(x: Floats) -> tuple[Integers, Floats]:
     the low bits of its rounded x, and the few rows that rounding has tied are sorted again.
     """
     count, bits = len(x), len(x).bit_length()
-    low, high = (float(x.min()), float(x.max())) if count >= _PACKED_FROM else (0.0, 0.0)
+    low, high = extremes(x) if count >= _PACKED_FROM else (0.0, 0.0)
     if not 1e-200 < high - low < 1e200:
         order = x.argsort()
         return order, x[order]

@@ -20,7 +20,7 @@ _SHUFFLE_OUTPUTS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 def is_dask(value: Any) -> bool:
     """Whether `value` is a Dask collection."""
-    return hasattr(type(value), "__dask_graph__")
+    return type(value) is not np.ndarray and hasattr(type(value), "__dask_graph__")
 
 
 def partitions_of(collection: Any, *, optimise: bool = True) -> list[Any]:

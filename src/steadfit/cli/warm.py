@@ -68,6 +68,7 @@ def _surfaces() -> None:
     local = MODELS["local"].model
     X, y = sample_table(300, 3)
     local_fits(3)
+    local(span=0.5).fit(X[:20], y[:20]).predict(X)
     steadfit.lrls(X, X, y, [1e-3, 1.0])
     local(metric="learned", robust_iterations=1).fit(X, y).predict_interval(X, kind="prediction")
     MODELS["gwr"].model(coordinates=[0, 1], multiscale=True).fit(X, y).coefficients()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ from steadfit.local.smoothing.smoother import Smoother
 from steadfit.local.state import State, smoother_from
 from steadfit.local.tuning.recipe import Recipe, allowed_error
 from steadfit.local.tuning.serial import find_serial
+
+_SETTINGS = attrgetter(*Recipe._fields)
 
 
 class Local(Model):
@@ -67,7 +70,7 @@ class Local(Model):
         Sample weights are precisions: their overall size changes nothing, a span counts rows, and
         a row of weight zero is absent.
         """
-        recipe = Recipe(*(getattr(self, name) for name in Recipe._fields)).checked()
+        recipe = Recipe._make(_SETTINGS(self)).checked()
         if is_dask(X):
             raise InputError("LocalRegressor keeps its rows in memory: fit it on X.compute().")
         rows, target, weights = self._training_data(X, y, sample_weight)
@@ -246,5 +249,6 @@ class Local(Model):
         return eta
 
     def _unbridged(self, points: Floats) -> Floats:
-        fits = self._smoother.values(points, mesh=self.state_.mesh)
-        return np.asarray(fits.fit + self._smoother.level)
+        eta = self._smoother.values(points, mesh=self.state_.mesh).fit
+        eta += self._smoother.level
+        return eta

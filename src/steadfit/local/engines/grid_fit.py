@@ -11,7 +11,7 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.engines.engine import Workload
 from steadfit.local.engines.gauss_transform import Boxes, GaussTransform, Moments, Rule, rule_for
 from steadfit.local.engines.normal_equations import BATCH, Layout, solve_normal_equations
-from steadfit.local.engines.problem import Problem, Queries, Results, Training
+from steadfit.local.engines.problem import NO_VALUES, Problem, Queries, Results, Training
 from steadfit.local.engines.tiled import TiledEngine
 
 #: In bandwidths: two windows' half-widths, beyond which a row and a query share no node.
@@ -170,21 +170,21 @@ def _fit_on_grid(
     noise, offsets = len(moments.plan), len(moments.plan) + terms
 
     def fit_chunk(start: int, stop: int) -> int:
-        chunk = np.arange(start, stop) if by_box is None else by_box[start:stop]
-        unsorted = (
-            queries.points[:, start:stop] if by_box is None else queries.points.take(chunk, 1)
-        )
-        order, places, runs = boxes.sort(unsorted)
-        index, count, line = chunk.take(order), stop - start, stop - start + BLOCK_COLUMNS
+        if by_box is None:
+            order, places, runs = boxes.sort(unsorted := queries.points[:, start:stop])
+            index = order + start
+        else:
+            order, places, runs = boxes.sort(unsorted := queries.points.take(by_box[start:stop], 1))
+            index = by_box[start:stop].take(order)
+        count, line = stop - start, stop - start + BLOCK_COLUMNS
         some = queries._replace(points=queries.points[:0], radius=queries.radius[:0]).take(index)
         tables = np.empty((len(transforms), offsets + len(design), line))
         tables[:, noise:, count:] = 0.0
         for transform, table in zip(transforms, tables, strict=True):
             transform.read(places, runs, problem.typical, table, table[noise:offsets, :count])
         for column, offset in enumerate(tables[0, offsets:, :count]):
-            if moments.on_axis[
-                column
-            ]:  # The origin is the query's mirror image in the centre of its box.
+            if moments.on_axis[column]:
+                # The origin is the query's mirror image in the centre of its box.
                 np.multiply(places[column] - 0.5, 2 * boxes.width, out=offset)
             else:
                 values = some.design[column] if some.design.size else unsorted[column].take(order)
@@ -194,7 +194,11 @@ def _fit_on_grid(
         failures = solve_normal_equations(
             problem, some, layout, 0, count, tables[0], tables[-1], found
         )
-        results.put(index, found)
+        if by_box is None and (found.rank == terms).all():  # One scatter less.
+            results.rank[start:stop] = terms
+            results._replace(rank=NO_VALUES).put(index, found)
+        else:
+            results.put(index, found)
         return count - failures
 
     each = grid_seconds(1, len(moments.stages), rule.nodes ** len(points))

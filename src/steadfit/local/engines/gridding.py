@@ -9,6 +9,7 @@ from steadfit._base.inputs import Floats, Integers
 from steadfit._base.jit import compiled, inner
 from steadfit._base.lanes import (
     WIDTH,
+    Lanes,
     load,
     load_first,
     spread,
@@ -42,16 +43,30 @@ def _node_weights(
     width = out.shape[1]
     for axis in range(len(places)):
         middle = ((AXES - len(places) + axis) * nodes + nodes // 2) * width
-        for i in range(0, count, WIDTH):
+        for i in range(0, -(-count // BLOCK_COLUMNS) * BLOCK_COLUMNS, WIDTH):
             place = load_first(places, axis * places.shape[1] + start + i, count - i)
             t = (place - 0.5) * (cells * spacing)
-            ratio, above = exp(2.0 * spacing * t), exp((spacing - t) * t)
-            back = 1.0 / ratio
-            below = above * back
+            store(out, middle + i, exp((spacing - t) * t))
+            store(out, middle + width + i, exp(2.0 * spacing * t))
+        # Each product waits for the last, so three sets of lanes go side by side.
+        for at in range(middle, middle + count, BLOCK_COLUMNS):
+            a0, a1, a2 = load(out, at), load(out, at + WIDTH), load(out, at + 2 * WIDTH)
+            up, down = at + width, at - width
+            r0, r1, r2 = load(out, up), load(out, up + WIDTH), load(out, up + 2 * WIDTH)
+            q0, q1, q2 = 1.0 / r0, 1.0 / r1, 1.0 / r2
+            b0, b1, b2 = a0, a1, a2
             for j in range(0, nodes // 2 * width, width):
-                store(out, middle + j + i, above)
-                store(out, middle - j - width + i, below)
-                above, below = above * ratio, below * back
+                b0, b1, b2 = b0 * q0, b1 * q1, b2 * q2
+                _store_block(out, at + j, a0, a1, a2)
+                _store_block(out, down - j, b0, b1, b2)
+                a0, a1, a2 = a0 * r0, a1 * r1, a2 * r2
+
+
+@inner
+def _store_block(out: Floats, at: int, first: Lanes, second: Lanes, third: Lanes) -> None:
+    store(out, at, first)
+    store(out, at + WIDTH, second)
+    store(out, at + 2 * WIDTH, third)
 
 
 @inner
@@ -147,6 +162,7 @@ def read_sums(
     lines, last = len(stages) * seconds, weights[2 * nodes :]
     window = scratch(firsts * lines + BLOCK_ROWS, nodes)
     partial = scratch(lines + BLOCK_ROWS, BLOCK_COLUMNS)
+    is_odd = lines % BLOCK_ROWS == 1  # As for a line in one feature. It would cost a whole block.
     for run in range(len(runs)):
         _copy_window(grid, runs[run], stages, hermite, firsts, seconds, window, sizes[run])
         for start in range(runs[run, START], runs[run, STOP], BLOCK_COLUMNS):
@@ -155,8 +171,21 @@ def read_sums(
             for a in range(firsts):
                 for i in range(0, lines * BLOCK_COLUMNS, WIDTH):
                     store(partial, i, 0.0)
-                multiply_add(window[a * lines :], last, lines, nodes, partial, 0)
+                part = window[a * lines :]
+                multiply_add(part, last, lines - is_odd, nodes, partial, 0)
+                if is_odd:
+                    _multiply_line(part[lines - 1], last, partial[lines - 1])
                 _contract(partial, weights, hermite, plan, a, seconds, sums, start)
+
+
+@inner
+def _multiply_line(line: Floats, right: Floats, out: Floats) -> None:
+    s0 = s1 = s2 = spread(0.0)
+    for k in range(len(line)):
+        at = k * BLOCK_COLUMNS
+        s0, s1 = s0 + line[k] * load(right, at), s1 + line[k] * load(right, at + WIDTH)
+        s2 += line[k] * load(right, at + 2 * WIDTH)
+    _store_block(out, 0, s0, s1, s2)
 
 
 @inner

@@ -15,10 +15,12 @@ from steadfit._base.lanes import (
     WIDTH,
     first,
     highest,
+    load,
     load_first,
     pack,
     spread,
     store,
+    store_first,
     tally,
     total,
     where,
@@ -29,11 +31,15 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.engines.tree import LEAF, box_distances, leaves_within, squared_distances
 
 _CHUNK_PAIRS = 1 << 21
+_FEW_SWAPS = 2500  # For each query. They have no branches, and take less time than a search.
 
 
 def kth_squared_distance(points: Floats, boxes: Floats, queries: Floats, k: int) -> Floats:
     """For points and queries of shape (features, n) in tree order, and `k` counted from 1."""
     result = np.empty(queries.shape[1])
+    if k * points.shape[1] <= _FEW_SWAPS and len(result) >= WIDTH:
+        _insert(points, queries, k, np.empty(k * WIDTH), result)
+        return result
     size = max(_CHUNK_PAIRS // points.shape[1], min(2 * LEAF, (1 << 29) // points.size), 1)
 
     def search(start: int, stop: int) -> None:
@@ -42,6 +48,25 @@ def kth_squared_distance(points: Floats, boxes: Floats, queries: Floats, k: int)
 
     map_chunks(search, len(result), size)
     return result
+
+
+@compiled
+def _insert(points: Floats, queries: Floats, k: int, least: Floats, result: Floats) -> None:
+    """A query to a lane: each row's distance sinks through the sorted k `least` so far."""
+    features, count = queries.shape
+    for at in range(0, count, WIDTH):
+        for row in range(points.shape[1]):
+            squared = spread(0.0)
+            for feature in range(features):
+                step = points[feature, row] - load_first(queries, feature * count + at, count - at)
+                squared += step * step
+            for place in range(0, min(row, k) * WIDTH, WIDTH):
+                held = load(least, place)
+                store(least, place, min(held, squared))
+                squared = max(held, squared)
+            if row < k:
+                store(least, row * WIDTH, squared)
+        store_first(result, at, load(least, (k - 1) * WIDTH), count - at)
 
 
 @compiled

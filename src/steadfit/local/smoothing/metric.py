@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit._base.inputs import Floats
+from steadfit._base.order import extremes
 
 METRICS = ("standard", "euclidean", "learned")
 
 _BOUNDLESS = 2.0**40  # Ranges: in so long a scale, a column adds less than rounding to a distance.
-_MANY_ROWS = 1000  # From here, a pass over X costs more than asking whether it is needed.
 
 
 class Scaling(NamedTuple):
@@ -25,9 +25,11 @@ class Scaling(NamedTuple):
     unit: float
 
     def points(self, X: Floats) -> Floats:
+        """It may be X itself, and so is not to be changed."""
+        if not any(self.centre.tolist()) and set(self.factors.tolist()) == {1.0}:
+            return X
         points = X - self.centre
-        if len(X) < _MANY_ROWS or (self.factors != 1).any():
-            points *= self.factors
+        points *= self.factors
         return points
 
 
@@ -36,12 +38,12 @@ def scaling_for(X: Floats, scales: Floats) -> Scaling:
 
     A column of infinite scale takes no part in distances, but keeps its place in the polynomial.
     """
-    if scales.min() == scales.max() and scales[0] < math.inf:
+    distinct = set(scales.tolist())
+    if len(distinct) == 1 and math.inf not in distinct:
         factor = power_of_two(X)
-        return Scaling(
-            np.zeros(len(scales)), np.full(len(scales), factor), float(scales[0] * factor)
-        )
-    if scales.max() == math.inf:
+        factors = np.array([factor] * len(scales))
+        return Scaling(np.zeros(len(scales)), factors, distinct.pop() * factor)
+    if math.inf in distinct:
         ranges = np.ptp(X, axis=0)
         scales = np.where(np.isinf(scales) & (ranges > 0), _BOUNDLESS * ranges, scales)
     sample = np.sort(X[:: 1 + len(X) // 256], axis=0)
@@ -50,7 +52,8 @@ def scaling_for(X: Floats, scales: Floats) -> Scaling:
 
 def power_of_two(values: Floats) -> float:
     """An exact factor that keeps high powers of the values' differences from overflowing."""
-    exponent = math.frexp(float(values.max()) / 2 - float(values.min()) / 2)[1]
+    low, high = extremes(values)
+    exponent = math.frexp(high / 2 - low / 2)[1]
     return 1.0 if abs(exponent) < 32 else math.ldexp(1.0, max(-1022, min(-exponent, 1022)))
 
 

@@ -337,9 +337,9 @@ def new_smoother(
             return values.copy()
         return gather(values, engine.order) if values.ndim == 1 else values.take(engine.order, 1)
 
-    y = arranged(y)
+    y = y if engine.keeps_order else arranged(y)
     level, typical = location_and_size(y, intercept)
-    y -= level
+    y = np.subtract(y, level, out=None if engine.keeps_order else y, order="C")
     if weights is None:
         target = Target(y, level, typical, np.ones(rows), is_weighted=False)
     else:
