@@ -95,6 +95,18 @@ def test_nor_does_overwriting_a_sparse_matrix():
     assert results(model) == expected
 
 
+@pytest.mark.parametrize("first", [400, 6000])
+@pytest.mark.parametrize("second", [300, 7000])
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_a_second_fit_keeps_nothing_of_the_first(first, second, is_asked):
+    model, fresh = HuberRegressor().fit(*table(first)[:2]), HuberRegressor().fit(*table(second)[:2])
+    if is_asked:
+        model.summary()
+    model.fit(*table(second)[:2])
+    assert_array_equal(model.outliers_, fresh.outliers_)
+    assert results(model) == results(fresh)
+
+
 def test_threads_that_ask_at_once_agree():
     X, y, _ = table()
     asks = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +14,10 @@ from steadfit._base.interval import Interval, check_request, t_interval
 from steadfit._base.model import Model
 from steadfit._base.partitions import is_dask, predict_lazily
 from steadfit._base.threads import map_chunks, serial_blas
-from steadfit.linear.inference.estimate import Pending
+from steadfit.linear.inference.estimate import Estimate, Pending, keep
 from steadfit.linear.inference.matrices import uncentred
 from steadfit.linear.inference.record import NO_FREEDOM, Inference, WaldTest
+from steadfit.linear.inference.scheme import Scheme
 from steadfit.linear.inference.summary import Summary
 
 
@@ -27,17 +29,41 @@ class FittedLinear(Model):
     coef_: Floats
     intercept_: float
     scale_: float
-    _flags: Any  #: The outliers, unless they are lazy.
     _lazy_flags: Any = None
-    _inference: Inference
     _pending: Pending | None = None
+    #: Gives the rest of a fit that has stored only what `predict` needs.
+    _later: tuple[Callable[[], Estimate], Scheme] | None = None
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return cast("Inference", self._finished("_inference"))
+
+    @cached_property
+    def _flags(self) -> Any:
+        """The outliers, unless they are lazy."""
+        return self._finished("_flags")
+
+    def _finished(self, name: str) -> Any:
+        if (later := self._later) is not None:
+            with np.errstate(all="ignore"):
+                estimate, scheme = later
+                kept = keep(estimate(), scheme)
+            self.__dict__.update(
+                _pending=kept.pending, _inference=kept.inference, _flags=kept.flags, _later=None
+            )
+        if name not in self.__dict__:
+            raise AttributeError(name)
+        return self.__dict__[name]
+
+    def _is_fitted(self) -> bool:
+        return self._later is not None or super()._is_fitted()
 
     def _settled(self, *, notes: bool = True, noise: bool = True) -> Inference:
-        """The record, with its root and these other parts of the pending work done."""
+        """The record, with these parts of the pending work done."""
+        self._finished("_inference")
         state = self.__dict__.copy()  # Another thread may be doing the same.
         pending, known = state.get("_pending"), state["_inference"]
         if pending is not None:
-            known, pending = pending.root(known), pending._replace(covariance=None)
             if notes:
                 known, pending = pending.notes(known), pending._replace(excerpt=None)
             if noise:
@@ -48,10 +74,11 @@ class FittedLinear(Model):
 
     def __getstate__(self) -> dict[str, Any]:
         # Neither the pending work nor the lazy flags may go: they hold training rows.
-        state = self.__dict__.copy()
+        done: dict[str, Any] = {}
+        if self._later is not None or "_inference" in self.__dict__:
+            done = {"_inference": self._settled(), "_pending": None}
+        state = self.__dict__ | done
         state.pop("_lazy_flags", None)
-        if state.get("_pending") is not None:
-            state.update(_inference=self._settled(), _pending=None)
         return state
 
     @property
@@ -64,7 +91,7 @@ class FittedLinear(Model):
     def covariance_(self) -> Floats | None:
         """That of the intercept, if there is one, and the coefficients."""
         self._require_fitted()
-        known = self._settled(notes=False, noise=False)
+        known = self._inference
         skip = int(not known.has_intercept)
         if known.root is None:
             terms = 1 + len(known.centre) - skip
@@ -184,14 +211,14 @@ class FittedLinear(Model):
         """
         self._require_fitted()
         estimate = np.append(self.intercept_, self.coef_)
-        return self._settled(notes=False, noise=False).wald_test(estimate, restrictions, values)
+        return self._inference.wald_test(estimate, restrictions, values)
 
     def _middle(self) -> Floats:
         known = self._inference
         return known.centre if known.has_intercept else super()._middle()
 
     def _predict(self, X: Any) -> Floats:
-        level = self._inference.level
+        level = None if self._later else self._inference.level
         if level is None:
             return np.asarray(X @ self.coef_ + self.intercept_)
         if isinstance(X, np.ndarray):

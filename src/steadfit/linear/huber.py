@@ -11,13 +11,15 @@ from steadfit._base.inputs import Floats, one_of, positive, whole
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference.breakdown import excerpt
 from steadfit.linear.inference.covariance import m_covariance
-from steadfit.linear.inference.estimate import LATER, Estimate
+from steadfit.linear.inference.estimate import Estimate, in_units
 from steadfit.linear.inference.residuals import measure_deviation
 from steadfit.linear.inference.scheme import Scheme
 from steadfit.linear.model import LinearModel
 from steadfit.linear.solvers.huber_fit import Settings, fit_huber
+from steadfit.linear.solvers.solution import Solution
 
-#: On this few values a copy costs far less than the covariance, which then waits for its first use.
+#: On this few values a copy costs far less than the errors and the outliers, which then wait
+#: for their first use.
 _SMALL = 1 << 14
 
 
@@ -73,43 +75,58 @@ class Huber(LinearModel):
         super()._check_partitions(X, y)
 
     def _data(self, X: Any, y: Any, weights: Any, kind: str, labels: Sequence[Any] = ()) -> Data:
-        if _is_small(X):  # The caller may change these before the covariance is asked for.
+        if _is_small(X):  # The caller may change these before the errors are asked for.
             X, y, weights = X.copy("K"), y.copy(), None if weights is None else weights.copy()
         return super()._data(X, y, weights, kind, labels)
 
-    def _estimate(self, data: Data, scheme: Scheme) -> Estimate:
+    def _fit(self, data: Data, scheme: Scheme) -> None:
         settings = self._solver_settings()
         solution = fit_huber(data, settings)
-        data, theta, rank = solution.data, solution.theta, solution.rank
-        deviation = measure_deviation(data, theta)
-        obstacle = self._obstacle(data, rank, scheme)
-        find_covariance = partial(m_covariance, solution, scheme, deviation)
-        is_plain = scheme.kind != "hac" and not (obstacle or scheme.clusters or settings.alpha)
+        data, obstacle = solution.data, self._obstacle(solution.data, solution.rank, scheme)
         is_copy = isinstance(data, Rows) and _is_small(data.X)
-        is_deferred = is_plain and is_copy
-        covariance = obstacle or (LATER if is_deferred else find_covariance())
-        errors = None if isinstance(covariance, str) else covariance
-        remote = errors and errors.remote_rows
-        # A strong ridge would be taken for the pull of the rows that the check leaves out.
-        is_checked = not settings.alpha or (errors is not None and errors.bias is None)
-        return Estimate(
-            title=_title(settings, scheme),
-            data=data,
-            theta=theta,
-            rank=rank,
-            iterations=solution.iterations,
-            converged=solution.converged,
-            covariance=covariance,
-            scale=solution.sigma if settings.delta is None else deviation,
-            deviation=deviation,
-            deferred=find_covariance if is_deferred else None,
-            threshold=solution.sigma * solution.loss.threshold,
-            excerpt=excerpt(data, theta, remote, is_copy=is_copy) if is_checked else None,
+        estimate = partial(_estimate, solution, settings, scheme, obstacle, is_copy)
+        is_plain = scheme.kind != "hac" and not (
+            scheme.clusters or settings.delta or settings.alpha
         )
+        if is_copy and is_plain and solution.converged and solution.sigma:
+            coef, intercept, level = in_units(data.coordinates, solution.theta)
+            if level is None:
+                scale = float(solution.sigma * data.coordinates.noise_unit)
+                self.coef_, self.intercept_, self.scale_ = coef, intercept, scale
+                self.n_iter_, self._later = solution.iterations, (estimate, scheme)
+                for outdated in ("_inference", "_flags", "_pending", "_lazy_flags"):
+                    self.__dict__.pop(outdated, None)
+                return
+        self._store(estimate(), scheme)
 
     def _row_weights(self, standardised: Floats) -> Floats:
         threshold = self.epsilon if self.delta is None else self.delta / self._noise_scale()
         return np.minimum(threshold / np.abs(standardised), 1.0)
+
+
+def _estimate(
+    solution: Solution, settings: Settings, scheme: Scheme, obstacle: str, is_copy: bool
+) -> Estimate:
+    data, theta = solution.data, solution.theta
+    deviation = measure_deviation(data, theta)
+    covariance = obstacle or m_covariance(solution, scheme, deviation)
+    errors = None if isinstance(covariance, str) else covariance
+    remote = errors and errors.remote_rows
+    # A strong ridge would be taken for the pull of the rows that the check leaves out.
+    is_checked = not settings.alpha or (errors is not None and errors.bias is None)
+    return Estimate(
+        title=_title(settings, scheme),
+        data=data,
+        theta=theta,
+        rank=solution.rank,
+        iterations=solution.iterations,
+        converged=solution.converged,
+        covariance=covariance,
+        scale=solution.sigma if settings.delta is None else deviation,
+        deviation=deviation,
+        threshold=solution.sigma * solution.loss.threshold,
+        excerpt=excerpt(data, theta, remote, is_copy=is_copy) if is_checked else None,
+    )
 
 
 def _is_small(X: Any) -> bool:

@@ -27,7 +27,7 @@ _THREADED_FROM = 1 << 17  # Values in X. From here BLAS's threads would compete 
 
 
 class LinearModel(FittedLinear):
-    """A subclass checks its settings and supplies `_estimate`."""
+    """A subclass checks its settings and supplies `_estimate`, or else `_fit`."""
 
     _takes_dask: ClassVar[bool] = False
     _covariances: ClassVar[tuple[str | None, ...]] = ("sandwich", "hac", None)
@@ -132,7 +132,7 @@ class LinearModel(FittedLinear):
         kept, iterations = keep(estimate, scheme), estimate.iterations
         self.coef_, self.intercept_, self.scale_ = kept.coef, kept.intercept, kept.scale
         self.n_iter_, self._inference, self._pending = iterations, kept.inference, kept.pending
-        is_lazy = estimate.data.is_remote
+        is_lazy, self._later = estimate.data.is_remote, None
         self._flags, self._lazy_flags = (None, kept.flags) if is_lazy else (kept.flags, None)
         if not estimate.converged:
             advice = "raise max_iter" if iterations >= self.max_iter else "rounding hides the way"

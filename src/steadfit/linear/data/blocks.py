@@ -115,11 +115,11 @@ def add_products(block: Floats, count: int, values: Floats, sums: Floats) -> Non
 
 
 @inner
-def add_gram(block: Floats, count: int, weights: Floats, gram: Floats) -> None:
+def add_gram(block: Floats, count: int, terms: int, weights: Floats, gram: Floats) -> None:
     """Add Σ w·zzᵀ to the lower triangle of `gram`, in tiles of 2 × 4 that stay in registers."""
     line = block.shape[1]
     for k in range(0, len(gram), 4):
-        for j in range(k, len(gram), 2):
+        for j in range(k, terms, 2):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
             for i in range(0, count, WIDTH):
                 weight, left, right = load(weights, i), j * line + i, k * line + i

@@ -75,7 +75,7 @@ def read_rows(
             for i in range(0, BLOCK, WIDTH):
                 store(factors, k * BLOCK + i, load_first(given, at + i, count - i))
         for k in range(len(grams)):
-            add_gram(block, count, factors[k], grams[k])
+            add_gram(block, count, terms, factors[k], grams[k])
         for k in range(len(products)):
             add_products(block, count, factors[k + (1 if is_scored else len(grams))], products[k])
     for k in range(len(grams)):

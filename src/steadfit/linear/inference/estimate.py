@@ -1,7 +1,6 @@
 """From a solver's answer to what a model keeps: coefficients in the data's units, and a record."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +18,6 @@ from steadfit.linear.inference.record import Inference
 from steadfit.linear.inference.scheme import Scheme
 
 ROBUST, ORDINARY = "robust R-squared", "R-squared"
-#: Stands for a covariance that has nothing but a root, until that is worked out.
-LATER = Covariance(np.empty((0, 0)))
 #: An intercept is distant if the slopes carry it this many times the fit's size from the rows.
 _DISTANT = 1e3
 _SHARE_ROUNDING = 1e-12  # Of one sum of weights over another.
@@ -60,8 +57,6 @@ class Estimate(NamedTuple):
     r_squared_scale: float | None = None  #: Which rows count in it. By default the deviation.
     threshold: float = 0.0  #: Huber's, in the units of the residuals.
     broken: Floats | None = None  #: As in `Inference`.
-    #: Gives a plain covariance on first use, in place of `covariance`, which is then `LATER`.
-    deferred: Callable[[], Covariance] | None = None
     excerpt: Excerpt | None = None  #: To be checked for rows that steer the fit.
 
 
@@ -71,14 +66,7 @@ class Pending(NamedTuple):
     residuals: Residuals | None
     scale: float | None
     excerpt: Excerpt | None
-    covariance: Callable[[], Covariance] | None
     coordinates: Coordinates
-
-    def root(self, known: Inference) -> Inference:
-        if self.covariance is None:
-            return known
-        with np.errstate(all="ignore"):
-            return known._replace(root=self.coordinates.restore(self.covariance().root))
 
     def noise(self, known: Inference) -> Inference:
         if self.residuals is None:
@@ -147,9 +135,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     if kind != "counts" or data.weight != data.present:
         notes.append(Note(_WEIGHTS[kind]))
 
-    restored, unit = coordinates.restore(theta), coordinates.unit
-    coef, level = restored[1:], float(restored[0] + coordinates.origin)
-    is_distant = dasum(coef * coordinates.centre) > _DISTANT * (abs(level) + unit)
+    coef, intercept, level = in_units(coordinates, theta)
     dropped = np.zeros(len(coef), np.bool_)
     if len(coordinates.columns) < len(coef):
         dropped = ~np.isin(np.arange(len(coef)), coordinates.columns)
@@ -158,7 +144,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         title=estimate.title,
         has_intercept=coordinates.intercept,
         centre=coordinates.centre,
-        level=level if is_distant else None,
+        level=level,
         dropped=dropped,
         rank=estimate.rank,
         weight=data.weight,
@@ -166,7 +152,7 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
         n_outliers=tally.outliers,
         r_squared=r_squared,
         converged=bool(estimate.converged),
-        root=None if errors is None or errors is LATER else coordinates.restore(errors.root),
+        root=None if errors is None else coordinates.restore(errors.root),
         obstacle=covariance if isinstance(covariance, str) else "",
         freedom=errors and errors.freedom,
         invalid=invalid,
@@ -181,8 +167,16 @@ def keep(estimate: Estimate, scheme: Scheme) -> Kept:
     )
     scale = float(scale * coordinates.noise_unit)
     own_scale = None if kind == "precision" else scale
-    pending = Pending(tally.residuals, own_scale, estimate.excerpt, estimate.deferred, coordinates)
-    return Kept(coef, level - float(coef.dot(coordinates.centre)), scale, flags, inference, pending)
+    pending = Pending(tally.residuals, own_scale, estimate.excerpt, coordinates)
+    return Kept(coef, intercept, scale, flags, inference, pending)
+
+
+def in_units(coordinates: Coordinates, theta: Floats) -> tuple[Floats, float, float | None]:
+    """The slopes, the intercept and, if that is distant, the fit at the rows' centre."""
+    restored = coordinates.restore(theta)
+    coef, level = restored[1:], float(restored[0] + coordinates.origin)
+    is_distant = dasum(coef * coordinates.centre) > _DISTANT * (abs(level) + coordinates.unit)
+    return coef, level - float(coef.dot(coordinates.centre)), level if is_distant else None
 
 
 def _invalid(estimate: Estimate) -> Booleans | None:

@@ -128,7 +128,7 @@ def improve(
                 pull[j] = 0.0
                 for k in range(j + 1):
                     gram[j, k] = 0.0
-            add_gram(lines, count, factors[0], gram)
+            add_gram(lines, count, terms, factors[0], gram)
             add_products(lines, count, factors[1], pull)
             _add_solution(gram, pull, theta)
         cutoffs[trial] = cutoff

@@ -45,7 +45,7 @@ def _count_rows(
             source = panel[i // BLOCK]
             for j in range(len(gram)):
                 block[j, place] = source[j, i % BLOCK]
-        add_gram(block, count, changes, gram)
+        add_gram(block, count, len(gram), changes, gram)
 
 
 @inner
