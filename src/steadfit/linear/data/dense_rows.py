@@ -25,6 +25,7 @@ from steadfit.losses import SQUARED, Loss
 
 _Sum = TypeVar("_Sum")
 _CHUNK_VALUES = 1 << 19  # A thread's share of a pass.
+_SHARED_PRODUCTS = 1 << 25  # A Gram matrix of so many repays threads, however few its rows.
 _CACHED_VALUES = 1 << 16  # A block of rows that NumPy works on while it is in cache.
 _LARGEST_BALANCED = 100.0  # In its columns' spreads: a row beyond this is a gross one.
 
@@ -38,7 +39,8 @@ class DenseRows(Rows):
         self._padded = max(-(-terms // 4) * 4, 4)
         self.is_wide = terms > max(MAX_TERMS, self.count)
         chunks = -(-self.count // max(_CHUNK_VALUES // (terms + 4), 8 * terms, BLOCK))
-        chunks += chunks % 2 * (chunks > 1)  # With an odd number, one thread of two would wait.
+        if chunks > 1 or self.count * terms**2 > _SHARED_PRODUCTS:
+            chunks += chunks % 2  # With an odd number, one thread of two would wait.
         self._chunk = -(-self.count // max(chunks, 1))
         self._layout = _layout(X, self.multipliers, coordinates, coordinates.columns)
         self._is_one_chunk = self.count <= self._chunk and coordinates.basis is None
