@@ -6,13 +6,14 @@ coordinates where the Gram matrix is I, and the cluster's part of it H, CR2 rest
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats, Integers
+from steadfit._base.threads import map_chunks
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference.matrices import Covariance, root_of, term_contrasts
 from steadfit.linear.inference.notes import Note
@@ -154,24 +155,35 @@ def _adjust(
     scores: Floats, factors: list[Floats], whitener: Floats, contrasts: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Heavy clusters' restored scores, shares of each variance, and directions settled alone."""
-    shares, alone = np.zeros((len(scores), contrasts.shape[1])), [np.empty((0, len(whitener)))]
-    heights = np.array([len(factor) for factor in factors])
+    shares = np.zeros((len(scores), contrasts.shape[1]))
+    heights, batches = np.array([len(factor) for factor in factors]), []
     for height in np.unique(heights[heights > 0]):
-        alike = (heights == height).nonzero()[0]
-        for batch in np.array_split(
-            alike, 1 + len(alike) * height * len(whitener) // _BLOCK_VALUES
-        ):
-            if len(batch):
-                stacked = np.array([factors[place] for place in batch]) @ whitener.T
-                _, singular, axes = np.linalg.svd(stacked, full_matrices=False)
-                values = singular[:, None] ** 2
-                is_alone = values > 1 - _ALONE
-                gains = np.where(is_alone, 0.0, np.maximum(1 - values, _ALONE) ** -0.5)
-                along = scores[batch, None] @ axes.transpose(0, 2, 1)
-                scores[batch] += ((gains - 1) * along @ axes)[:, 0]
-                shares[batch] = (values * ~is_alone @ (axes @ contrasts) ** 2)[:, 0]
-                alone.append(axes[is_alone[:, 0]])
-    return scores, shares, np.vstack(alone)
+        alike, size = (
+            (heights == height).nonzero()[0],
+            _BLOCK_VALUES // (height * len(whitener)) + 1,
+        )
+        batches += np.split(alike, range(size, len(alike), size))
+
+    def adjust(batch: Integers) -> Floats:
+        stacked = np.array([factors[place] for place in batch])
+        stacked = _times(stacked, whitener.T)
+        values, turns = np.linalg.eigh(stacked @ stacked.mT)
+        axes = turns.mT @ stacked  # H's eigenvectors, each as long as the root of its value.
+        is_alone, left = values > 1 - _ALONE, np.sqrt(np.maximum(1 - values, _ALONE))
+        # Each eigenvector's gain, less 1, over its value.
+        gains = np.where(is_alone, -1 / np.maximum(values, _ALONE), 1 / (left * (1 + left)))
+        scores[batch] += (gains[:, None] * (scores[batch, None] @ axes.mT) @ axes)[:, 0]
+        shares[batch] = (~is_alone[:, None] @ _times(axes, contrasts) ** 2)[:, 0]
+        return np.asarray(axes[is_alone] / np.sqrt(values[is_alone, None]))
+
+    size = 1 if heights.sum() * len(whitener) > 2 * _BLOCK_VALUES else max(len(batches), 1)
+    alone = map_chunks(lambda i, j: [adjust(batch) for batch in batches[i:j]], len(batches), size)
+    return scores, shares, np.vstack([whitener[:0], *chain(*alone)])
+
+
+def _times(stacked: Floats, matrix: Floats) -> Floats:
+    """`stacked @ matrix` as one product, and not one for each cluster."""
+    return (stacked.reshape(-1, len(matrix)) @ matrix).reshape(*stacked.shape[:2], -1)
 
 
 def _two_way(
