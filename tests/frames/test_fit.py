@@ -132,6 +132,28 @@ def test_predict_takes_raw_rows_and_names_an_unseen_level():
         result.predict(new.drop(columns="age"))
 
 
+@pytest.mark.parametrize("formula", ["y ~ a * b", "y ~ a:b", "y ~ x + a + b + x:a:b"])
+@pytest.mark.parametrize("cell", [("p", "u"), ("q", "w")])
+@pytest.mark.parametrize("is_weightless", [False, True])
+def test_a_cell_without_rows_is_not_predicted(formula, cell, is_weightless, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": list("pq") * 60, "b": list("uvw") * 40, "x": rng.normal(size=120)})
+    frame["y"] = frame.x + 5 * (frame.a == "q") * (frame.b == "v") + rng.normal(size=120)
+    is_empty = (frame.a == cell[0]) & (frame.b == cell[1])
+    seen, weights = (frame, 1.0 - is_empty) if is_weightless else (frame[~is_empty], None)
+    steadfit.save(steadfit.fit(formula, seen, model="ols", weights=weights), tmp_path / "model")
+    result = steadfit.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="never saw together, such as 'a={}:b={}'".format(*cell)):
+        predicted = result.predict(frame)
+    assert np.isnan(predicted).tolist() == is_empty.tolist()
+    Z = pd.get_dummies(frame.a + frame.b).to_numpy(float)[~is_empty]
+    if "x" not in formula:
+        means = Z @ np.linalg.lstsq(Z, frame.y[~is_empty])[0]
+        np.testing.assert_allclose(predicted[~is_empty], means, rtol=1e-9)
+    assert np.isnan(result.predict_interval(frame[is_empty], unseen="skip")).all()
+    assert np.isfinite(steadfit.fit("y ~ a + b", frame[~is_empty]).predict(frame)).all()
+
+
 def test_a_categorical_sets_the_baseline_and_its_unused_levels_go():
     frame = homes()
     frame["town"] = pd.Categorical(frame.town, ["Hull", "York", "Leeds", "Bath"])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Booleans, Floats
+from steadfit._base.labels import name_of
 from steadfit._base.text import count, listing, quote
 from steadfit.frames.bases import Memory
 from steadfit.frames.coding import code_terms
 from steadfit.frames.columns import Columns, Layout
-from steadfit.frames.encoding import Column, Encoding, Factor, Term, evaluate
+from steadfit.frames.encoding import Column, Encoding, Factor, Term, cells_of, evaluate
 from steadfit.frames.expression import Expression
 from steadfit.frames.formula import Formula
 from steadfit.frames.rows import CompleteRows
@@ -76,10 +78,10 @@ def build_design(
     called = "The cluster column"
     groups: dict[str, Labels] = {}
     for each in clusters:
-        name = _name_of(each, "cluster")
+        name = name_of(each) or "cluster"
         name += " 2" * (name in groups)
         groups[name] = to_groups(table.get(each, called), called)
-    more: dict[str, Any] = {} if weight is None else {quote(_name_of(weights, "weights")): weight}
+    more: dict[str, Any] = {} if weight is None else {quote(name_of(weights) or "weights"): weight}
     more |= {quote(name): labels for name, labels in groups.items()}
     rows = CompleteRows(table, _kinds(formula, table, coordinates), more)
     rows.require_some()
@@ -103,16 +105,13 @@ def build_design(
     needed = [columns[name] for name in used]
     encoding = Encoding(needed, formula.target.name, factors, terms, formula.text)
     _check_features(encoding, len(y))
+    values = [each for _, each in learnt]
+    encoding = replace(encoding, terms=[_with_empty(t, factors, values, weight) for t in terms])
     notes += _notes(encoding)
-    X = encoding.fill([values for _, values in learnt], len(y))
+    X = encoding.fill(values, len(y))
     codes = {name: rows.narrow(labels).codes for name, labels in groups.items()}
     places = rows.positions, np.flatnonzero(~rows.is_complete)
     return Design(X, y, weight, encoding, codes, *places, table.layout, notes, has_intercept)
-
-
-def _name_of(column: Any, default: str) -> str:
-    name = column if isinstance(column, str) else getattr(column, "name", None)
-    return name if isinstance(name, str) and name else default
 
 
 def _kinds(formula: Formula, table: Columns, coordinates: Sequence[str]) -> dict[str, str | None]:
@@ -218,6 +217,18 @@ def _terms(formula: Formula, factors: list[Factor], extra: int) -> tuple[list[Te
     if not formula.has_intercept:
         raise InputError("The formula leaves nothing to fit, not even an intercept.")
     return [Term((), ((),))], False  # A model needs a feature, so the intercept is one.
+
+
+def _with_empty(
+    term: Term, factors: list[Factor], values: list[Any], weights: Floats | None
+) -> Term:
+    """Nothing determines the fit in a cell without rows, and so it must not be predicted."""
+    if sum(bool(factors[place].levels) for place in term.factors) < 2:
+        return term
+    cells, size = cells_of(term, factors, values)
+    return term._replace(
+        empty=tuple(np.flatnonzero(np.bincount(cells, weights, size) == 0).tolist())
+    )
 
 
 def _check_features(encoding: Encoding, rows: int) -> None:

@@ -92,6 +92,8 @@ class Term(NamedTuple):
 
     factors: tuple[int, ...]
     blocks: tuple[Block, ...]
+    #: The cells of its categories, as `cells_of` numbers them, that no row of the fit was in.
+    empty: tuple[int, ...] = ()
 
 
 class Encoded(NamedTuple):
@@ -213,6 +215,13 @@ class Encoding:
                     notes.append(f"No prediction for {rows.describe(~is_sound, fault)}.")
                     is_served &= is_sound
             values.append(value)
+        for term in (term for term in self.terms if term.empty):
+            is_empty = is_served & np.isin(cells_of(term, self.factors, values)[0], term.empty)
+            if is_empty.any():
+                cell = name_cell(term, self.factors, values, int(is_empty.argmax()))
+                fault = f"whose categories the fit never saw together, such as {cell}"
+                notes.append(f"No prediction for {rows.describe(is_empty, fault)}.")
+                is_served &= ~is_empty
         X = self.fill(values, len(is_served))
         if notes:
             return Encoded(X[is_served], rows.positions[is_served], table.layout, notes)
@@ -229,6 +238,21 @@ class Encoding:
 
         blocks = [[part(*each) for each in block] for term in self.terms for block in term.blocks]
         return fill_matrix(blocks, rows)
+
+
+def cells_of(term: Term, factors: Sequence[Factor], values: Sequence[Any]) -> tuple[Any, int]:
+    """Each row's combination of the levels of a term's categories, and how many there can be."""
+    cells, size = 0, 1
+    for place in term.factors:
+        if levels := len(factors[place].levels):
+            cells, size = cells * levels + values[place].astype(np.int64), size * levels
+    return cells, size
+
+
+def name_cell(term: Term, factors: Sequence[Factor], values: Sequence[Any], row: int) -> str:
+    """A row's levels of the categories in a term."""
+    crossed = (place for place in term.factors if factors[place].levels)
+    return quote(":".join(factors[place].names(False)[values[place][row]] for place in crossed))
 
 
 def term_names(factors: Sequence[Factor]) -> set[str]:

@@ -36,6 +36,9 @@ SCHEMA = Record(
         Record(
             factors=ListOf(Whole()),  # Places in the list above.
             blocks=ListOf(ListOf(Record(factor=Whole(), has_baseline=Flag()))),
+            empty=Maybe(
+                ListOf(Whole()), ()
+            ),  # Its cells without rows. The last factor runs fastest.
         )
     ),
     notes=Maybe(ListOf(Text()), ()),
@@ -50,7 +53,7 @@ def export(encoding: Encoding) -> dict[str, Any]:
 
     def term(known: Term) -> dict[str, Any]:
         blocks = [[{"factor": k, "has_baseline": skip} for k, skip in b] for b in known.blocks]
-        return {"factors": known.factors, "blocks": blocks}
+        return {"factors": known.factors, "blocks": blocks, "empty": known.empty}
 
     return {
         "target": encoding.target,
@@ -92,4 +95,4 @@ def _factor(saved: dict[str, Any]) -> Factor:
 
 def _term(saved: dict[str, Any]) -> Term:
     blocks = (tuple((each["factor"], each["has_baseline"]) for each in b) for b in saved["blocks"])
-    return Term(tuple(saved["factors"]), tuple(blocks))
+    return Term(tuple(saved["factors"]), tuple(blocks), tuple(saved["empty"]))
