@@ -75,6 +75,29 @@ def test_numbas_own_cache_serves_if_its_private_names_move(python, tmp_path):
     assert list(tmp_path.rglob("*.nbi"))
 
 
+def test_numbas_own_pipeline_serves_if_its_private_names_move(python):
+    moved = "import sys; sys.modules['steadfit._base.pipeline'] = None"
+    assert [python(before=moved) for _ in range(2)] == ["2.5 compiled", "2.5 loaded"]
+
+
+def test_the_short_pipeline_computes_as_python_does_and_leaves_numba_as_it_was(python):
+    script = """
+        import math
+        from numba.core.types import BaseFunction
+        from steadfit._base.jit import compiled
+
+        def mixed(a, b, n):
+            return min(a, b), max(a, b), min(n, 2), max(n, 2.5), int(-n / 2)
+
+        before, fast = BaseFunction.get_call_type, compiled(mixed)
+        cases = [(1.0, 2.0, 3), (math.nan, 1.0, -3), (1.0, math.nan, 1), (-0.0, 0.0, 2)]
+        alike = all(str(fast(*case)[:3]) == str(mixed(*case)[:3]) for case in cases)
+        alike &= all(fast(*case)[3:] == mixed(*case)[3:] for case in cases)
+        print(alike, BaseFunction.get_call_type is before)
+    """
+    assert python(script) == "True True"
+
+
 def test_a_generic_processor(python):
     script = """
         import numpy as np

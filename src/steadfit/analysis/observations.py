@@ -7,6 +7,7 @@ import numpy as np
 from steadfit._base.dates import Axis
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers, as_weights, require_aligned
+from steadfit._base.labels import name_of
 from steadfit._base.text import count, listing, quote
 from steadfit.frames.columns import Columns
 from steadfit.frames.values import Labels, library_of, read_values, to_labels, to_numbers
@@ -44,7 +45,7 @@ def observe(x: Any, y: Any, by: Any, weights: Any, data: Any, *, as_event: bool)
     With `as_event`, a y of two numbers becomes 0 and 1, as two words always do.
     """
     given = {"x": x, "y": y, "by": by, "weights": weights}
-    names = {role: _name_of(column) for role, column in given.items()}
+    names = {role: name_of(column) for role, column in given.items()}
     given = _from_table(given, data)
     called = {role: f"The column {quote(name)}" if name else role for role, name in names.items()}
 
@@ -74,11 +75,6 @@ def observe(x: Any, y: Any, by: Any, weights: Any, data: Any, *, as_event: bool)
     return Observations(
         axis, days, values, precisions, groups, is_complete, event, names, library, notes
     )
-
-
-def _name_of(column: Any) -> str | None:
-    name = column if isinstance(column, str) else getattr(column, "name", None)
-    return None if name is None or name == "" else str(name)
 
 
 def _from_table(given: dict[str, Any], data: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from steadfit._base.dates import as_times
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_floats, require_aligned
+from steadfit._base.labels import name_of
 from steadfit._base.text import listing, quote
 from steadfit.frames.columns import Columns, Layout
 from steadfit.frames.values import Labels, library_of, to_numbers
@@ -49,7 +50,9 @@ def read_series(y: Any, dates: Any) -> Series:
         name = getattr(y, "name", None)
         names = [str(name or "y")] if values.ndim == 1 else list(map(str, range(values.shape[1])))
         layout = Layout(len(values), library or None, y.index if library == "pandas" else None)
-        series = Series(values, names, layout, dates, _name_of(dates))
+        series = Series(
+            values, names, layout, dates, None if dates is None else name_of(dates) or "date"
+        )
 
     if series.dates is None and series.layout.library == "pandas":
         index = series.layout.labels
@@ -85,7 +88,7 @@ def _from_table(columns: Columns, dates: Any) -> Series:
         names,
         columns.layout,
         None if dates is None else columns.get(dates, "dates"),
-        _name_of(dates),
+        None if dates is None else name_of(dates) or "date",
     )
 
 
@@ -96,9 +99,3 @@ def _parsed(dates: Any) -> Any:
         with suppress(ValueError, TypeError):
             return np.asarray(dates, object).astype("M8[us]")
     return dates
-
-
-def _name_of(dates: Any) -> str | None:
-    if dates is None or isinstance(dates, str):
-        return dates
-    return str(getattr(dates, "name", None) or "date")

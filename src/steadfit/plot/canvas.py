@@ -39,11 +39,6 @@ def axes(ax: Axes | None, xlabel: object = None, ylabel: object = None) -> Axes:
     return ax
 
 
-def name_of(column: object) -> object:
-    """A pandas or Polars column's name, if it has one."""
-    return getattr(column, "name", None) or None
-
-
 def literal(text: object) -> str:
     """Text that shows as typed: dollars start no formula, and an underscore hides no label."""
     shown = str(text).replace("$", r"\$")

@@ -16,6 +16,7 @@ from steadfit._base.dates import as_axis, as_times
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, as_vector, require_aligned
 from steadfit._base.interval import Interval
+from steadfit._base.labels import name_of
 from steadfit.plot.canvas import (
     CURVE_POINTS,
     GREY,
@@ -25,7 +26,6 @@ from steadfit.plot.canvas import (
     cloud,
     draw_curve,
     literal,
-    name_of,
     new_figure,
     positions_of,
     positions_on,

@@ -19,6 +19,7 @@ from steadfit._base.inputs import (
     as_weights,
     require_aligned,
 )
+from steadfit._base.labels import name_of
 from steadfit._base.outliers import flag_outliers, robust_deviation
 from steadfit.plot.canvas import (
     GREY,
@@ -28,7 +29,6 @@ from steadfit.plot.canvas import (
     cloud,
     cloud_with_outliers,
     literal,
-    name_of,
 )
 
 _MOST_LABELS = 8

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Integers
+from steadfit._base.labels import missing_labels, name_of
 from steadfit._base.partitions import is_dask
 from steadfit._base.text import count
 from steadfit.linear.data.rows import Data, Rows
@@ -54,21 +55,16 @@ def label_columns(groups: Any) -> list[tuple[str, Any]]:
         names = getattr(groups, "column_names", groups.columns)
         columns = [(str(name), groups[name]) for name in names]
     elif isinstance(groups, list | tuple) and 0 < len(groups) <= 2 and np.ndim(groups[0]):
-        columns = [(_name(labels), labels) for labels in groups]
+        columns = [(name_of(labels) or "", labels) for labels in groups]
     elif not hasattr(groups, "shape") and not hasattr(groups, "to_pylist"):
         return label_columns(np.array(groups, dtype=object))
     elif len(getattr(groups, "shape", ())) == 2:
         columns = [("", groups[:, column]) for column in range(groups.shape[1])]
     else:
-        columns = [(_name(groups), groups)]
+        columns = [(name_of(groups) or "", groups)]
     if not 1 <= len(columns) <= 2:
         raise InputError(f"groups must have one or two columns of labels, not {len(columns)}.")
     return columns
-
-
-def _name(labels: Any) -> str:
-    name = None if hasattr(labels, "chunks") else getattr(labels, "name", None)
-    return name if isinstance(name, str) else ""
 
 
 def as_codes(labels: Any, rows: int) -> Integers:
@@ -84,20 +80,8 @@ def as_codes(labels: Any, rows: int) -> Integers:
     labels = np.asarray(labels)
     if labels.shape != (rows,):
         raise InputError(f"groups must hold a label for each of {rows} rows, not {labels.shape}.")
-    _refuse_missing(_is_missing(labels))
+    _refuse_missing(missing_labels(labels))
     return _encode(labels)
-
-
-def _is_missing(labels: Any) -> Any:
-    if labels.dtype != object:
-        return labels != labels if labels.dtype.kind in "fmM" else np.False_
-    # pandas' NA is not even unequal to itself.
-    same = (label is not None and (label == label) in (True, np.True_) for label in _plain(labels))
-    return ~np.fromiter(same, np.bool_, len(labels))
-
-
-def _plain(labels: Any) -> list[Any]:
-    return [None if type(label).__name__ == "NAType" else label for label in labels.tolist()]
 
 
 def _refuse_missing(is_missing: Any) -> None:
@@ -151,7 +135,7 @@ def _sortable(labels: Any) -> Any:
 
 
 def _levels(rows: Rows, labels: Callable[[Rows], Any]) -> Any:
-    if _is_missing(labels(rows)).any():
+    if missing_labels(labels(rows)).any():
         raise InputError("groups has no label in some rows.")
     return np.unique(_sortable(labels(rows)))
 

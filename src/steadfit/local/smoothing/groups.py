@@ -6,6 +6,7 @@ import numpy as np
 
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats, Integers, is_masked
+from steadfit._base.labels import missing_labels
 
 _RADIX_GROUPS = 1 << 16  # NumPy's stable sort takes linear time on numbers below this.
 
@@ -21,9 +22,7 @@ def group_numbers(labels: Any, name: str, rows: int) -> Integers:
     if hasattr(labels, "isna"):
         known = ~np.asarray(labels.isna()).reshape(rows)
     else:
-        known = values == values
-        if values.dtype == object:
-            known &= np.not_equal(values, None)  # type: ignore[call-overload]
+        known = ~missing_labels(values)
     if is_masked(labels):
         known &= ~np.ma.getmaskarray(labels).reshape(rows)
     numbers = np.full(rows, -1)
