@@ -59,6 +59,18 @@ FIRST_CALLS = {
     "`HuberElasticNet` fit": "HuberElasticNet().fit(X, y)",
     "`LocalRegressor` fit": "LocalRegressor().fit(X, y)",
     "`GWRegressor` fit": "GWRegressor(coordinates=[0, 1]).fit(np.c_[X, x**2], y)",
+    # Awkward rows take these through nearly all of the local engines' code.
+    "`lowess` of tied groups, degree 2": (
+        "lowess(x.round(), y + 1e6 * (x < 0.1), by=np.arange(1000) // 40, span=0.2, degree=2)"
+    ),
+    "`smooth` of tied groups, with a span": (
+        "smooth(x.round(), y + 1e6 * (x < 0.1), by=np.arange(1000) // 40, span=0.2, robust=3)"
+    ),
+    "robust Gaussian search, 8,000 rows": (
+        "LocalRegressor(kernel='gaussian', bandwidth='auto', robust_iterations=2)"
+        ".fit(np.tile(X, (8, 1)) + np.sin(np.arange(16_000)).reshape(-1, 2) / 7,"
+        " np.tile(y + 1e6 * (np.arange(1000) % 50 == 0), 8))"
+    ),
 }
 
 

@@ -215,6 +215,13 @@ def one_of(value: Any, name: str, options: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
+def filled(count: int, value: float = 1.0) -> Floats:
+    """`np.full`, which takes three times as long on a short vector."""
+    values = np.empty(count)
+    values.fill(value)
+    return values
+
+
 def frozen(array: Floats) -> Floats:
     """A C-contiguous, read-only view: the one array type for which the users' data is compiled."""
     view = np.ascontiguousarray(array).view()

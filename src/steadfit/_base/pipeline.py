@@ -8,7 +8,7 @@ private names, so `jit` does without it if they have moved.
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from types import FunctionType
 from typing import Any
 
@@ -30,6 +30,7 @@ _UNUSED_PASSES = {
     "LiteralPropagationSubPipelinePass",
     "InlineOverloads",
     "NopythonRewrites",
+    "AnnotateTypes",
     "DumpParforDiagnostics",
 }
 
@@ -174,7 +175,11 @@ class ShortCompiler(Compiler):  # type: ignore[misc]
         kind = _LinkedOnly if state.flags.no_cpython_wrapper else _Library
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
+        # This context is a copy. It would parse a module to find the size of every variable.
+        state.targetctx.get_abi_sizeof = cache(state.targetctx.get_abi_sizeof)
+        # Legalising says where each variable dies, which matters only if references are counted.
+        unused = _UNUSED_PASSES if state.flags.nrt else _UNUSED_PASSES | {"IRLegalization"}
         (passes,) = super().define_pipelines()
-        passes.passes = [step for step in passes.passes if step[0].__name__ not in _UNUSED_PASSES]
+        passes.passes = [step for step in passes.passes if step[0].__name__ not in unused]
         passes._ENFORCING = False
         return [passes]

@@ -11,6 +11,7 @@ from steadfit._base.inputs import (
     as_floats,
     as_matrix,
     as_vector,
+    filled,
     positive,
     require_aligned,
     require_same_columns,
@@ -73,8 +74,8 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
         design, query_design = engine.points, at
     else:
         design, query_design = X.T.take(engine.order, axis=1), X_new.T.take(order, axis=1)
-    training = engine.training(y[engine.order][None], np.ones(rows), design=design)
-    typical = np.abs(y).sum(keepdims=True) / rows
+    training = engine.training(y[engine.order][None], filled(rows), design=design)
+    typical = np.array([np.abs(y).dot(training.weights) / rows])
     penalty = np.array([0.0] + [lam] * features) if lam else NO_VALUES
     problem = Problem(terms, GAUSSIAN, typical, penalty, intercept=False)
     fits = np.empty((len(bandwidths), len(order)))
@@ -82,8 +83,7 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
 
     def sweep(start: int, stop: int) -> None:
         for i in range(start, stop):
-            radius = np.empty(len(order))
-            radius.fill(bandwidths[i])
+            radius = filled(len(order), bandwidths[i])
             sites = Sites(Queries(at, radius, query_design, queries.nearest), plan)
             fits[i][order] = engine.fit(training, sites, problem).values[0, 0]
 

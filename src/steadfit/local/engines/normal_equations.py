@@ -6,6 +6,7 @@ an estimate of its own rounding error. A query that fails it is marked for the s
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,11 @@ class Layout(NamedTuple):
 
 def layout_for(polynomial: Polynomial, targets: int, columns: int) -> Layout:
     """Where a batch keeps its sums, for a design of so many columns."""
-    products, terms = len(polynomial.products), len(polynomial.pairs)
+    return _layout(len(polynomial.products), len(polynomial.pairs), targets, columns)
+
+
+@lru_cache
+def _layout(products: int, terms: int, targets: int, columns: int) -> Layout:
     noise = products + targets * terms
     size = noise + max(terms + columns, BLOCK_ROWS)  # A matrix product writes whole blocks.
     return Layout(products * BATCH, noise * BATCH, (noise + terms) * BATCH, size * BATCH)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, Integers
+from steadfit._base.inputs import Floats, Integers, filled
 from steadfit._base.order import gather, restore
 from steadfit.local.engines.choice import engine_for, least_seconds
 from steadfit.local.engines.engine import Engine, Sites
@@ -232,7 +232,7 @@ class Smoother:
         """The h of each point that the engine has arranged."""
         _, span, bandwidth, stretch = self.neighbourhood
         if span is None:
-            return np.full(points.shape[1], float(bandwidth))  # type: ignore[arg-type]
+            return filled(points.shape[1], float(bandwidth))  # type: ignore[arg-type]
         radius = self.engine.distance(points, self.neighbours)
         if span > 1 or stretch != 1:
             radius *= stretch * math.sqrt(max(span, 1.0))
@@ -341,7 +341,7 @@ def new_smoother(
     level, typical = location_and_size(y, intercept)
     y = np.subtract(y, level, out=None if engine.keeps_order else y, order="C")
     if weights is None:
-        target = Target(y, level, typical, np.ones(rows), is_weighted=False)
+        target = Target(y, level, typical, filled(rows), is_weighted=False)
     else:
         weights = arranged(weights) / weights.max()
         target = Target(y, level, typical, weights / weights.mean())

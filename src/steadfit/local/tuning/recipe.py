@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadfit._base.errors import InputError
-from steadfit._base.inputs import Floats, as_floats, one_of, positive, whole
+from steadfit._base.inputs import Floats, as_floats, filled, one_of, positive, whole
 from steadfit._base.selection import Selection
 from steadfit.local.engines.kernels import KERNELS
 from steadfit.local.families import BINOMIAL, FAMILIES, GAUSSIAN, Family
@@ -95,7 +95,7 @@ class Recipe(NamedTuple):
             )
 
         parameter, iterations, scale = self._open(), self.robust_iterations, self._scale()
-        relevance, selection = np.ones(features), None
+        relevance, selection = filled(features), None
         if self.metric == "learned":
             learned = learn_relevance(
                 lambda weights: build(scaling_for(X, scales / weights)),
@@ -156,7 +156,7 @@ class Recipe(NamedTuple):
             return _as_bandwidths(self.bandwidth, features)
         # With one feature, only a ridge can tell how the column was scaled.
         is_moot = features == 1 and not self.alpha and self.metric != "learned"
-        return np.ones(features) if self.metric == "euclidean" or is_moot else trimmed_deviations(X)
+        return filled(features) if self.metric == "euclidean" or is_moot else trimmed_deviations(X)
 
     def _with_own_units(self, tuned: Tuned, scales: Floats) -> Tuned:
         """Report a bandwidth, and the candidates for it, in the columns' own units."""
