@@ -12,12 +12,12 @@ from steadfit._base.threads import map_chunks
 
 _Result = TypeVar("_Result")
 
-_STACKED_ROWS = (
-    30_000  # In all. Fewer would not repay NumPy's calls, and more would leave the cache.
-)
+_STACKED_ROWS = 30_000  # In all. More would leave the cache.
+_SHARED_ROWS = 500  # From this size a stack's time is in loops that threads can share,
+_HALVED_ROWS = 4000  # and from this it repays a second stack.
 _PLACES_PER_ROW = 20  # Reading the curve at so many costs as much as fitting a row.
 _LONGEST = 1000  # A longer group is pooled into cells, and so is fitted alone.
-_SHARED_ROWS = 2000  # From this size a stack's time is in loops that threads can share.
+_ROWS_PER_SERIES = 100  # NumPy is slow on a short last axis, so long groups must be many.
 
 
 def fit_groups(
@@ -67,6 +67,8 @@ def _stacks(groups: Sequence[Integers], places: Sequence[Floats]) -> list[list[i
     stacks = []
     for (length, read), codes in alike.items():
         work = len(codes) * (length + read // _PLACES_PER_ROW)
-        parts = len(codes) if length > _LONGEST else min(-(-work // _STACKED_ROWS) or 1, len(codes))
-        stacks += [codes[part::parts] for part in range(parts)]
+        parts = 2 * -(-work // (2 * _STACKED_ROWS)) if work > _HALVED_ROWS else 1
+        if length > min(_LONGEST, _ROWS_PER_SERIES * len(codes) / parts):
+            parts = len(codes)
+        stacks += [codes[part::parts] for part in range(min(parts, len(codes)))]
     return stacks
