@@ -141,7 +141,9 @@ def test_a_cell_without_rows_is_not_predicted(formula, cell, is_weightless, tmp_
     frame["y"] = frame.x + 5 * (frame.a == "q") * (frame.b == "v") + rng.normal(size=120)
     is_empty = (frame.a == cell[0]) & (frame.b == cell[1])
     seen, weights = (frame, 1.0 - is_empty) if is_weightless else (frame[~is_empty], None)
-    steadfit.save(steadfit.fit(formula, seen, model="ols", weights=weights), tmp_path / "model")
+    fitted = steadfit.fit(formula, seen, model="ols", weights=weights)
+    assert fitted.diagnostics()["fit"].isna().tolist() == is_empty[seen.index].tolist()
+    steadfit.save(fitted, tmp_path / "model")
     result = steadfit.load(tmp_path / "model")
     with pytest.warns(UserWarning, match="never saw together, such as 'a={}:b={}'".format(*cell)):
         predicted = result.predict(frame)

@@ -103,7 +103,8 @@ class Fit:
         Returns
         -------
         array of shape (rows,), or (rows, quantiles) for several quantiles
-            On the scale of the formula's left side. It is NaN where a row is incomplete or skipped.
+            On the scale of the formula's left side. It is NaN where a row is incomplete or skipped,
+            or has levels that an interaction never saw together.
         """
         encoded = self._encode(new, unseen)
         return _spread(encoded, self.model.predict(_rows_to_ask(encoded)))

@@ -106,7 +106,7 @@ def build_design(
     encoding = Encoding(needed, formula.target.name, factors, terms, formula.text)
     _check_features(encoding, len(y))
     values = [each for _, each in learnt]
-    encoding = replace(encoding, terms=[_with_empty(t, factors, values, weight) for t in terms])
+    encoding = replace(encoding, terms=[_with_empty(t, factors, values) for t in terms])
     notes += _notes(encoding)
     X = encoding.fill(values, len(y))
     codes = {name: rows.narrow(labels).codes for name, labels in groups.items()}
@@ -194,11 +194,16 @@ def _check_weights(weights: Floats, rows: CompleteRows) -> None:
 def _drop_weightless_levels(
     formula: Formula, rows: CompleteRows, has_weight: Booleans
 ) -> list[str]:
-    """Drop the rows of each level that has no weight, lest it become a baseline or be predicted."""
-    is_idle = np.zeros(len(has_weight), np.bool_)
+    """Drop each level or cell that has no weight, lest it become a baseline or be predicted."""
+    is_idle, codes = np.zeros(len(has_weight), np.bool_), {}
     for expression in () if has_weight.all() else formula.factors:
         if isinstance(values := evaluate(expression, rows, Memory()), Labels):
-            is_idle |= ~np.isin(values.codes, values.codes[has_weight])
+            codes[expression.text] = values.codes.astype(np.int64) + 1
+    for term in formula.terms if codes else ():
+        cells = np.zeros(len(has_weight), np.int64)
+        for more in (codes[factor.text] for factor in term if factor.text in codes):
+            cells = cells * (more.max() + 1) + more
+        is_idle |= ~np.isin(cells, cells[has_weight])
     rows.exclude(is_idle)
     dropped = count(int(is_idle.sum()), "row")
     return [f"Dropped {dropped} of a category whose weight is zero."] if is_idle.any() else []
@@ -219,15 +224,13 @@ def _terms(formula: Formula, factors: list[Factor], extra: int) -> tuple[list[Te
     return [Term((), ((),))], False  # A model needs a feature, so the intercept is one.
 
 
-def _with_empty(
-    term: Term, factors: list[Factor], values: list[Any], weights: Floats | None
-) -> Term:
+def _with_empty(term: Term, factors: list[Factor], values: list[Any]) -> Term:
     """Nothing determines the fit in a cell without rows, and so it must not be predicted."""
     if sum(bool(factors[place].levels) for place in term.factors) < 2:
         return term
     cells, size = cells_of(term, factors, values)
     return term._replace(
-        empty=tuple(np.flatnonzero(np.bincount(cells, weights, size) == 0).tolist())
+        empty=tuple(np.flatnonzero(np.bincount(cells, minlength=size) == 0).tolist())
     )
 
 

@@ -180,12 +180,12 @@ class Encoding:
         Returns
         -------
         polars.DataFrame of shape (rows, features)
-            An incomplete row is null throughout.
+            A row that is incomplete, or that the model cannot serve, is null throughout.
         """
         return new_frame(dict(zip(self.features, self.matrix(table).T, strict=True)), "polars")
 
     def matrix(self, table: Any) -> Floats:
-        """`transform` as an array, with NaN in incomplete rows."""
+        """`transform` as an array, with NaN for null."""
         encoded = self.encode(table)
         for note in encoded.notes:
             warnings.warn(note, stacklevel=3)

@@ -41,6 +41,7 @@ class Fitted(NamedTuple):
         degree = by_degree.sum(axis=1).argmax(axis=0)
         rungs = np.choose(degree, by_degree)
         radii = np.exp(mix(rungs, np.log(self.ladder.radii)) / rungs.sum(axis=0))
+        radii *= 1 - 1e-9  # A row at the very edge is outside, whatever the rounding.
         line, counts = unrolled(self.ladder.period, x, rows)
         below = np.concatenate([0 * counts[:1], counts.cumsum(axis=0)])
         held = pick(below, rank(line, x + radii)) - pick(below, rank(line, x - radii))
