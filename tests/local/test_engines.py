@@ -9,6 +9,8 @@ from naive import Naive
 from steadfit import LocalRegressor, lowess
 from steadfit.local.engines import engine, sliding
 from steadfit.local.engines.kernels import KERNELS
+from steadfit.local.engines.neighbours import kth_squared_distance
+from steadfit.local.engines.tree import leaf_boxes
 from steadfit.local.smoothing.smoother import new_smoother
 
 SHAPES = {
@@ -195,3 +197,14 @@ def test_tight_clusters_are_fitted_without_qr_on_every_row(monkeypatch, width, o
         naive = Naive(degree=2, **options).fit(smoother.engine.points.T, y[0], smoother.weights)
         hat = naive.hat(smoother.engine.points.T[rows[::60]])
         np.testing.assert_allclose(found.fit[:, ::60], smoother.y @ hat.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [2, 33, 96, 97])
+@pytest.mark.parametrize("queries", [3, 8, 21])
+def test_the_kth_distance_among_few_rows_with_ties(rows, queries):
+    rng = np.random.default_rng(rows)
+    points, at = rng.integers(0, 5, (3, rows)) / 2, rng.integers(0, 5, (3, queries)) / 2
+    squared = np.sort(np.square(at[:, :, None] - points[:, None]).sum(axis=0))
+    for k in range(1, rows + 1):
+        found = kth_squared_distance(points, leaf_boxes(points), at, k)
+        assert found.tolist() == squared[:, k - 1].tolist()

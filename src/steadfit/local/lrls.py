@@ -75,7 +75,7 @@ def lrls(X_new: ArrayLike, X: ArrayLike, y: ArrayLike, tau: ArrayLike, lam: floa
     else:
         design, query_design = X.T.take(engine.order, axis=1), X_new.T.take(order, axis=1)
     training = engine.training(y[engine.order][None], filled(rows), design=design)
-    typical = np.array([np.abs(y).dot(training.weights) / rows])
+    typical = np.array([np.add.reduce(np.abs(y)) / rows])
     penalty = np.array([0.0] + [lam] * features) if lam else NO_VALUES
     problem = Problem(terms, GAUSSIAN, typical, penalty, intercept=False)
     fits = np.empty((len(bandwidths), len(order)))

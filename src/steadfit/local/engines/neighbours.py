@@ -31,13 +31,13 @@ from steadfit._base.threads import map_chunks
 from steadfit.local.engines.tree import LEAF, box_distances, leaves_within, squared_distances
 
 _CHUNK_PAIRS = 1 << 21
-_FEW_SWAPS = 2500  # For each query. They have no branches, and take less time than a search.
+_FEW_RANKS = 32  # In a leaf or two, so many are kept in order sooner than one is searched for.
 
 
 def kth_squared_distance(points: Floats, boxes: Floats, queries: Floats, k: int) -> Floats:
     """For points and queries of shape (features, n) in tree order, and `k` counted from 1."""
     result = np.empty(queries.shape[1])
-    if k * points.shape[1] <= _FEW_SWAPS and len(result) >= WIDTH:
+    if points.shape[1] <= 2 * LEAF and 1 < k <= _FEW_RANKS and len(result) >= WIDTH:
         _insert(points, queries, k, np.empty(k * WIDTH), result)
         return result
     size = max(_CHUNK_PAIRS // points.shape[1], min(2 * LEAF, (1 << 29) // points.size), 1)
