@@ -15,6 +15,7 @@ from steadfit._base.progress import progress
 from steadfit.local.geographic.multiscale import one_term
 from steadfit.local.geographic.surfaces import OneScale
 from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.stacks.arrays import dot
 from steadfit.local.tuning.selection import HeldOut, choose
 
 _MOST_SWEEPS = 8  # Spans that still move after so many are hopping between ties.
@@ -41,7 +42,7 @@ def choose_widths(start: OneScale, parameter: str) -> tuple[list[float], Floats]
                 widths[j] = getattr(term.neighbourhood, parameter)
                 coefficients[j], parameters[j] = (
                     fits.coefficients[0],
-                    fits.leverage @ term.full_weights,
+                    dot(fits.leverage, term.full_weights),
                 )
                 residuals = partial - fits.fit
                 advance()

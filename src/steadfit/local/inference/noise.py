@@ -12,6 +12,7 @@ import numpy as np
 from steadfit._base.errors import InputError
 from steadfit._base.inputs import Floats
 from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.stacks.arrays import dot
 from steadfit.local.tuning.robustness import averager, has_gaussian_bandwidth
 from steadfit.local.tuning.selection import HeldOut
 
@@ -62,7 +63,7 @@ class Noise:
                 "No residual degrees of freedom remain: the fit passes through every row, so "
                 f"the noise cannot be estimated. Use a larger {wider} or a lower degree."
             )
-        self.variance = float(self._squares @ self._counts) / self.freedom
+        self.variance = float(dot(self._squares, self._counts)) / self.freedom
 
     def at(self, points: Floats) -> Floats:
         """The local σ² at points of shape (m, dimensions)."""
@@ -130,7 +131,7 @@ class Noise:
         losses = []
         for error in held_out.errors(candidates):
             variance = self._floored(squares - error)
-            losses.append((np.log(variance) + np.minimum(squares / variance, 1e100)) @ counts)
+            losses.append(dot(np.log(variance) + np.minimum(squares / variance, 1e100), counts))
         return candidates[int(np.argmin(losses))]
 
     def _floored(self, variance: Floats) -> Floats:

@@ -252,7 +252,7 @@ def _skewness(scores: Floats) -> float:
     bulk = scores[np.abs(scores) <= _NEARER]
     bulk = bulk - bulk.mean()
     squares = bulk * bulk
-    return float(squares @ bulk / max(squares.mean(), 1e-100) ** 1.5 / math.sqrt(6 * len(bulk)))
+    return float(dot(squares, bulk) / max(squares.mean(), 1e-100) ** 1.5 / math.sqrt(6 * len(bulk)))
 
 
 def _past_gap(scores: Floats, far: Integers, cutoff: float, prior: float, most: float) -> Integers:

@@ -12,6 +12,8 @@ from steadfit.local.stacks.branches import PerSeries
 
 # A stack is turned a few series at a time, so that what is read across stays in cache.
 _CACHED_CELLS, _FEWEST_TURNED = 2500, 16
+# BLAS's threads would then spin for a tenth of a second, and take a core from the engines.
+_WAKES_BLAS = 8192
 
 
 def common(values: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -26,7 +28,9 @@ def places(x: np.ndarray) -> Floats:
 
 def dot(lines: np.ndarray, values: np.ndarray) -> PerSeries:
     """`lines @ values`, for one line or more."""
-    return lines @ values if values.ndim == 1 else np.einsum("...ij,ij->...j", lines, values)
+    if values.ndim > 1:
+        return np.einsum("...ij,ij->...j", lines, values)
+    return lines @ values if lines.size < _WAKES_BLAS else np.einsum("...i,i", lines, values)
 
 
 def mix(shares: Floats, lines: Floats) -> Floats:

@@ -16,6 +16,7 @@ from steadfit._base.outliers import robust_deviation
 from steadfit._base.selection import Selection
 from steadfit.local.ordered.gross import local_deviation
 from steadfit.local.smoothing.smoother import Smoother
+from steadfit.local.stacks.arrays import dot
 from steadfit.local.tuning.robustness import (
     has_gaussian_bandwidth,
     iterate,
@@ -95,7 +96,7 @@ class HeldOut:
                 weights = weights * smoother.robustness[self.index]
             least = family.deviance(y, family.link(y))
             return np.asarray(
-                (family.deviance(y, eta) - least) @ weights / weights.sum() + penalties
+                dot(family.deviance(y, eta) - least, weights) / weights.sum() + penalties
             )
         if robust:
             roots = np.sqrt(weights)
@@ -110,7 +111,7 @@ class HeldOut:
             elif smoother.robustness is not None:
                 errors = errors * (smoother.robustness[self.index] > 0)
         return np.asarray(
-            np.minimum(np.abs(errors), 1e150) ** 2 @ weights / weights.sum() + penalties
+            dot(np.minimum(np.abs(errors), 1e150) ** 2, weights) / weights.sum() + penalties
         )
 
 
