@@ -191,11 +191,9 @@ def as_weights(values: ArrayLike, name: str, rows: int) -> Floats:
 
 def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """A finite number above zero, or at least zero."""
-    if type(value) is float and (0 < value < math.inf or (or_zero and value == 0)):
-        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    is_number = isinstance(value, (float, Real)) and not isinstance(value, bool)
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if not (is_number and math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
         wanted = "zero or a positive number" if or_zero else "a positive number"
         raise InputError(f"{name} must be {wanted}, not {value!r}.")

@@ -11,7 +11,7 @@ from steadfit._base.inputs import Floats, one_of, positive, whole
 from steadfit.linear.data.rows import Data, Rows
 from steadfit.linear.inference.breakdown import excerpt
 from steadfit.linear.inference.covariance import m_covariance
-from steadfit.linear.inference.estimate import Estimate, in_units
+from steadfit.linear.inference.estimate import Estimate
 from steadfit.linear.inference.residuals import measure_deviation
 from steadfit.linear.inference.scheme import Scheme
 from steadfit.linear.model import LinearModel
@@ -85,19 +85,10 @@ class Huber(LinearModel):
         data, obstacle = solution.data, self._obstacle(solution.data, solution.rank, scheme)
         is_copy = isinstance(data, Rows) and _is_small(data.X)
         estimate = partial(_estimate, solution, settings, scheme, obstacle, is_copy)
-        is_plain = scheme.kind != "hac" and not (
-            scheme.clusters or settings.delta or settings.alpha
-        )
-        if is_copy and is_plain and solution.converged and solution.sigma:
-            coef, intercept, level = in_units(data.coordinates, solution.theta)
-            if level is None:
-                scale = float(solution.sigma * data.coordinates.noise_unit)
-                self.coef_, self.intercept_, self.scale_ = coef, intercept, scale
-                self.n_iter_, self._later = solution.iterations, (estimate, scheme)
-                for outdated in ("_inference", "_flags", "_pending", "_lazy_flags"):
-                    self.__dict__.pop(outdated, None)
-                return
-        self._store(estimate(), scheme)
+        is_eager = scheme.kind == "hac" or scheme.clusters or settings.delta or settings.alpha
+        may_wait = is_copy and solution.converged and solution.sigma and not is_eager
+        if not (may_wait and self._store_coefficients(solution, estimate, scheme)):
+            self._store(estimate(), scheme)
 
     def _row_weights(self, standardised: Floats) -> Floats:
         threshold = self.epsilon if self.delta is None else self.delta / self._noise_scale()

@@ -1,7 +1,7 @@
 """What the linear models share: how they take rows, and what they keep of a fit."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
@@ -19,9 +19,10 @@ from steadfit.linear.data.sources import as_data
 from steadfit.linear.data.weights import WEIGHT_TYPES
 from steadfit.linear.fitted import FittedLinear
 from steadfit.linear.inference.diagnostics import Diagnostics, distances, hat_values
-from steadfit.linear.inference.estimate import Estimate, keep
+from steadfit.linear.inference.estimate import Estimate, in_units, keep
 from steadfit.linear.inference.record import NO_FREEDOM
 from steadfit.linear.inference.scheme import Scheme, as_codes, label_columns
+from steadfit.linear.solvers.solution import Solution
 
 _THREADED_FROM = 1 << 17  # Values in X. From here BLAS's threads would compete with the passes'.
 
@@ -138,6 +139,21 @@ class LinearModel(FittedLinear):
             advice = "raise max_iter" if iterations >= self.max_iter else "rounding hides the way"
             message = f"The fit did not converge in {iterations} steps: {advice}."
             warnings.warn(message, self._not_converged, stacklevel=5)
+
+    def _store_coefficients(
+        self, solution: Solution, estimate: Callable[[], Estimate], scheme: Scheme
+    ) -> bool:
+        """Leave the rest for its first use. A distant intercept needs it now, and gives False."""
+        coordinates = solution.data.coordinates
+        coef, intercept, level = in_units(coordinates, solution.theta)
+        if level is not None:
+            return False
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, solution.iterations
+        self.scale_ = float(solution.sigma * coordinates.noise_unit)
+        self._later = estimate, scheme
+        for outdated in ("_inference", "_flags", "_pending", "_lazy_flags"):
+            self.__dict__.pop(outdated, None)
+        return True
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
         """Each row's part in the fit, given the rows and the weights that were fitted.

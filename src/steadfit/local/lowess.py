@@ -164,10 +164,8 @@ def lowess_of_stack(
         )
     places, at = sort(at)
     rows = np.arange(x.size).reshape(x.shape).T.ravel(), np.arange(0, x.size + 1, len(x))
-    weights, settings = (
-        None if weights is None else weights.ravel(),
-        _Settings(span, degree, passes),
-    )
+    weights = None if weights is None else weights.ravel()
+    settings = _Settings(span, degree, passes)
     out, curves = np.empty(at.shape), np.empty(at.shape)
     _fill(x.ravel(), y.reshape(-1, 1), weights, *rows, at.T.copy(), settings, out, alone=False)
     np.put_along_axis(curves, places, out, axis=0)

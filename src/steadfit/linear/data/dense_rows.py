@@ -19,7 +19,7 @@ from steadfit.linear.data.passes import (
     read_rows,
     sum_groups,
 )
-from steadfit.linear.data.rows import MAX_TERMS, ONES, Index, LossSums, Rows, add
+from steadfit.linear.data.rows import MAX_TERMS, ONES, Index, LossSums, Rows, add, rows_at
 from steadfit.linear.ridge import triangle
 from steadfit.losses import SQUARED, Loss
 
@@ -61,11 +61,7 @@ class DenseRows(Rows):
         return map_chunks(run, self.count, max(size, self._chunk))
 
     def design(self, index: Index) -> Floats:
-        X, coordinates = self.X, self.coordinates
-        if isinstance(index, slice) or index.dtype == np.bool_ or not X.flags.c_contiguous:
-            X = X[index]
-        else:
-            X = X.take(index, axis=0)  # It copies whole rows, which indexing does not.
+        X, coordinates = rows_at(self.X, index), self.coordinates
         multipliers = None if self.multipliers is None else self.multipliers[index]
         lines = np.empty((coordinates.terms, len(X)))
         _copy(_layout(X, multipliers, coordinates, coordinates.columns), len(X), len(lines), lines)

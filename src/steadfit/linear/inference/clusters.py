@@ -158,10 +158,8 @@ def _adjust(
     shares = np.zeros((len(scores), contrasts.shape[1]))
     heights, batches = np.array([len(factor) for factor in factors]), []
     for height in np.unique(heights[heights > 0]):
-        alike, size = (
-            (heights == height).nonzero()[0],
-            _BLOCK_VALUES // (height * len(whitener)) + 1,
-        )
+        alike = (heights == height).nonzero()[0]
+        size = _BLOCK_VALUES // (height * len(whitener)) + 1
         batches += np.split(alike, range(size, len(alike), size))
 
     def adjust(batch: Integers) -> Floats:

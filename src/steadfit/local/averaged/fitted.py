@@ -7,12 +7,12 @@ import numpy as np
 from steadfit._base.inputs import Floats
 from steadfit.local.averaged.blend import Blend, blend
 from steadfit.local.averaged.hermite import Hermite
-from steadfit.local.averaged.ladder import Ladder, unrolled
+from steadfit.local.averaged.ladder import Ladder, rows_within
 from steadfit.local.averaged.noise import Noise
 from steadfit.local.families import Family
 from steadfit.local.ordered.correlation import Correlation
 from steadfit.local.ordered.series import Cells
-from steadfit.local.stacks.arrays import dot, mix, pick, rank
+from steadfit.local.stacks.arrays import dot, mix
 from steadfit.local.stacks.branches import PerSeries
 
 #: Among more points, lines between the cells are as good as the curve itself.
@@ -37,15 +37,13 @@ class Fitted(NamedTuple):
     @property
     def setting(self) -> tuple[PerSeries, PerSeries]:
         """The mean share of the rows in the windows of the degree that counts most, and that."""
-        x, rows, by_degree = self.cells.x, self.cells.rows, dot(self.blend.shares, self.cells.rows)
+        rows, by_degree = self.cells.rows, dot(self.blend.shares, self.cells.rows)
         degree = by_degree.sum(axis=1).argmax(axis=0)
         rungs = np.choose(degree, by_degree)
         radii = np.exp(mix(rungs, np.log(self.ladder.radii)) / rungs.sum(axis=0))
         radii *= 1 - 1e-9  # A row at the very edge is outside, whatever the rounding.
-        line, counts = unrolled(self.ladder.period, x, rows)
-        below = np.concatenate([0 * counts[:1], counts.cumsum(axis=0)])
-        held = pick(below, rank(line, x + radii)) - pick(below, rank(line, x - radii))
-        return np.minimum(dot(held, rows) / rows.sum(axis=0) ** 2, 1.0), degree
+        held = rows_within(self.cells, radii, self.ladder.period)
+        return np.minimum(held / rows.sum(axis=0) ** 2, 1.0), degree
 
     @property
     def variances(self) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from steadfit._base.inputs import Booleans, Floats
 from steadfit.local.averaged.passes import fading_sums, fit_radii, radii_holding
 from steadfit.local.ordered.series import Cells
-from steadfit.local.stacks.arrays import by_series, common, dot, mix
+from steadfit.local.stacks.arrays import by_series, common, dot, mix, pick, rank
 from steadfit.local.stacks.branches import PerSeries, when
 
 _RATIO = 1.4  # Between one rung's radius and the next.
@@ -130,6 +130,15 @@ def unrolled(period: PerSeries | None, x: Floats, *values: Floats) -> list[Float
     if period is None:
         return [x, *values]
     return [np.concatenate([x - period, x, x + period]), *(np.concatenate([v] * 3) for v in values)]
+
+
+def rows_within(cells: Cells, radii: Floats, period: PerSeries | None) -> PerSeries:
+    """Summed over the rows, how many lie within their cell's radius, for each line of radii."""
+    x, (line, counts) = cells.x, unrolled(period, cells.x, cells.rows)
+    below = np.concatenate([0 * counts[:1], counts.cumsum(axis=0)])
+    ends = np.array([x + radii, x - radii])
+    last, first = pick(below, rank(line, ends.reshape(-1, *x.shape[1:]))).reshape(ends.shape)
+    return dot(last - first, cells.rows)
 
 
 def _holding(x: Floats, period: PerSeries | None, counts: Floats, sizes: Floats) -> Floats:

@@ -16,12 +16,12 @@ from steadfit.local.averaged.blend import Blend, blend
 from steadfit.local.averaged.fitted import Fitted
 from steadfit.local.averaged.guides import CHOSEN, ROUNDING, SHAPE, Guides
 from steadfit.local.averaged.hermite import gradient
-from steadfit.local.averaged.ladder import Ladder, span_ladder
+from steadfit.local.averaged.ladder import Ladder, rows_within, span_ladder
 from steadfit.local.averaged.noise import Noise
 from steadfit.local.averaged.reading import Reading, read_average
 from steadfit.local.families import GAUSSIAN
 from steadfit.local.ordered.correlation import INDEPENDENT, Correlation, find_correlation
-from steadfit.local.stacks.arrays import dot, pick, rank
+from steadfit.local.stacks.arrays import dot
 from steadfit.local.stacks.branches import PerSeries, branch, shared, when
 
 #: The share taken of each round's step. The loss has kinks, so whole steps would not settle.
@@ -90,12 +90,10 @@ def read_quantile(
 
 def _narrow_rungs(middle: Fitted, tail: float) -> PerSeries:
     """How many rungs have too few rows beyond the quantile in a window to be nearly normal."""
-    (x, radii, _), rows, correlation = middle.ladder, middle.cells.rows, middle.correlation
-    before = np.concatenate([0 * rows[:1], rows.cumsum(axis=0)])
-    ends = np.array([x + radii, x - radii])
-    last, first = pick(before, rank(x, ends.reshape(-1, *x.shape[1:]))).reshape(ends.shape)
+    cells, radii, correlation = middle.cells, middle.ladder.radii, middle.correlation
     needed = _FEWEST_BEYOND / tail * np.maximum(correlation.long_run / correlation.cell, 1)
-    return np.minimum((dot(last - first, rows) < needed * before[-1]).sum(axis=0), len(radii) - 1)
+    is_narrow = rows_within(cells, radii, None) < needed * cells.rows.sum(axis=0)
+    return np.minimum(is_narrow.sum(axis=0), len(radii) - 1)
 
 
 def _fit(

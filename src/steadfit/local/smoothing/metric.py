@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit._base.inputs import Floats
+from steadfit._base.inputs import Floats, filled
 from steadfit._base.order import extremes
 
 METRICS = ("standard", "euclidean", "learned")
@@ -41,7 +41,7 @@ def scaling_for(X: Floats, scales: Floats) -> Scaling:
     distinct = set(scales.tolist())
     if len(distinct) == 1 and math.inf not in distinct:
         factor = power_of_two(X)
-        factors = np.array([factor] * len(scales))
+        factors = filled(len(scales), factor)
         return Scaling(np.zeros(len(scales)), factors, distinct.pop() * factor)
     if math.inf in distinct:
         ranges = np.ptp(X, axis=0)
